@@ -11,6 +11,7 @@ import sys
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import aiohttp
 import certifi
@@ -20,6 +21,7 @@ import httpx2
 import pycurl
 import pytest
 import requests
+import trustme
 import truststore
 import urllib3
 import uvloop
@@ -200,6 +202,41 @@ def test_a_context_made_in_a_world_has_its_public_bundle_afterwards(door):
     with redirect_process(door):
         context = ssl.create_default_context(cafile=certifi.where())
     assert context.cert_store_stats()["x509_ca"] > 50
+
+
+@pytest.mark.parametrize("when", ["in the world", "after it", "in a later one"])
+def test_an_sdks_own_bundle_still_vouches_for_the_users_server(door, tmp_path, when):
+    authority, serving = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("localhost").configure_cert(serving)
+    bundle = tmp_path / "site-packages" / "sdk" / "ca.pem"
+    bundle.parent.mkdir(parents=True)
+    authority.cert_pem.write_to_path(bundle)
+
+    def visit():
+        with urllib.request.urlopen(f"https://localhost:{server.port}/", context=context) as reply:
+            assert reply.read() == b"real"
+
+    with real_server(tls=serving) as server:
+        with redirect_process(door):
+            context = ssl.create_default_context(cafile=bundle)
+            urllib.request.urlopen(URL, context=context).close()
+            if when == "in the world":
+                visit()
+        with redirect_process(door) if when == "in a later one" else nullcontext():
+            visit()
+    assert not vars(context)
+
+
+@pytest.mark.parametrize(
+    ("curve", "version"), [("X25519", "TLSv1_3"), ("prime256v1", "TLSv1_3"), ("prime256v1", "TLSv1_2")]
+)
+def test_the_door_serves_a_client_that_has_one_curve(door, gateway, curve, version):
+    with redirect_process(door):
+        context = ssl.create_default_context()
+        context.maximum_version = ssl.TLSVersion[version]
+        context.set_ecdh_curve(curve)
+        urllib.request.urlopen(URL, context=context).close()
+    assert gateway.urls == [URL]
 
 
 def test_loopback_is_left_alone_unless_it_is_named_even_for_an_open_connection(gateway):

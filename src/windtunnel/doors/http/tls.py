@@ -7,10 +7,11 @@ import ssl
 import tempfile
 import threading
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 READ_SIZE = 256 * 1024
+X25519_SHARE = b"\x00\x1d\x00\x20"  # in a ClientHello: the group's number, and the length of its key
 
 
 class Authority:
@@ -28,7 +29,7 @@ class Authority:
         atexit.register(self._remove)
         self.context = lru_cache(maxsize=512)(self._new_context)
 
-    def _new_context(self, host: str) -> ssl.SSLContext:
+    def _new_context(self, host: str, curve: str | None) -> ssl.SSLContext:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
             certificate = self._ca.issue_cert(host)
@@ -38,6 +39,8 @@ class Authority:
             except ValueError:
                 certificate = self._ca.issue_cert("localhost")
         certificate.configure_cert(context)
+        if curve:
+            context.set_ecdh_curve(curve)
         context.set_alpn_protocols(["http/1.1"])
         # Tickets cost CPU, and would make a socket look readable while its reply is held up.
         context.num_tickets = 0
@@ -46,7 +49,7 @@ class Authority:
 
     def _choose_certificate(self, link: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:
         if name:
-            link.context = self.context(name.lower().rstrip("."))
+            link.context = self.context(name.lower().rstrip("."), None)  # the link keeps its curve
 
     def _remove(self) -> None:
         if os.getpid() == self._owner:
@@ -76,12 +79,21 @@ class TlsLayer:
     """TLS without I/O, so that it can start at any point of a connection and leave resets to the caller."""
 
     def __init__(self, host: str) -> None:
+        self._host = host
+        self._hello = b""
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._link = authority().context(host).wrap_bio(self._incoming, self._outgoing, server_side=True)
         self.ended = False
+
+    @cached_property
+    def _link(self) -> ssl.SSLObject:
+        # Some clients lead with P-384, which costs OpenSSL 3.0 several times more than asking again for
+        # P-256. Every client has that one: TLS 1.3 requires it, and so do our certificates.
+        context = authority().context(self._host, None if X25519_SHARE in self._hello else "prime256v1")
+        return context.wrap_bio(self._incoming, self._outgoing, server_side=True)
 
     def decrypt(self, data: bytes) -> bytes:
         """Raises ssl.SSLError. Afterwards `pending` may hold bytes of the handshake."""
+        self._hello = self._hello or data
         self._incoming.write(data)
         parts = []
         try:

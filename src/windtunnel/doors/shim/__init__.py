@@ -27,4 +27,4 @@ def leave(target: state.Target) -> None:
         children.export()
         if not state.targets:
             _patches.undo()
-            trust.load_all_deferred()
+            trust.load_at_next_use()

@@ -1,7 +1,7 @@
 """Client contexts trust the door's authority, whenever they were made and whatever bundle they carry.
 
 Loading a public bundle takes longer than the rest of a call, and the door has no use for it. So it is put
-off until the context meets one of the user's own servers, is inspected, or outlives the world.
+off until the context meets one of the user's own servers, is inspected, or is used after the world.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .patches import Patches
 
 BUNDLE_BYTES = 100_000  # a file of certificates that is this large is a public bundle
+PACKAGE_FOLDERS = ("/site-packages/", "/dist-packages/")  # and so is one that came with an SDK
+USES = ("wrap_socket", "wrap_bio", "get_ca_certs", "cert_store_stats")
 _lock = _thread.RLock()
 _deferred: Any = None  # by context, weakly: the loads that were put off
 _trusting: Any = None  # by context, weakly: the authority that it was given
@@ -69,10 +71,14 @@ def _load_locations(
     original: Any, context: Any, cafile: Any = None, capath: Any = None, cadata: Any = None
 ) -> None:
     is_file = cafile and not capath and not cadata and os.path.isfile(cafile)
-    if is_file and state.current() is not None and os.path.getsize(cafile) > BUNDLE_BYTES:
-        _defer(context, original, os.path.abspath(cafile))
+    if is_file and state.current() is not None and _is_public(path := os.path.abspath(os.fsdecode(cafile))):
+        _defer(context, original, path)
     else:
         original(context, cafile, capath, cadata)
+
+
+def _is_public(path: str) -> bool:
+    return any(folder in path for folder in PACKAGE_FOLDERS) or os.path.getsize(path) > BUNDLE_BYTES
 
 
 def _load_defaults(original: Any, context: Any) -> None:
@@ -89,10 +95,27 @@ def _load_deferred(context: Any) -> None:
                 load(context, *args)
 
 
-def load_all_deferred() -> None:
+def load_at_next_use() -> None:
+    """For when our patches have gone. Most contexts that are left belong to dead connections in a pool."""
     with _lock:
         for context in list(_deferred or ()):
+            vars(context).update({name: _loading_first(context, name) for name in USES})
+
+
+def _loading_first(context: Any, name: str) -> Any:
+    import weakref
+
+    reference = weakref.ref(context)  # a cycle would keep the context until the next collection
+
+    def use(*args: Any, **kwargs: Any) -> Any:
+        context: Any = reference()
+        with _lock:
             _load_deferred(context)
+            for each in USES:
+                vars(context).pop(each, None)
+        return getattr(context, name)(*args, **kwargs)
+
+    return use
 
 
 def _inspect(original: Any, context: Any, *args: Any, **kwargs: Any) -> Any:
