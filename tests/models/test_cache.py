@@ -342,6 +342,20 @@ def test_worker_processes_share_the_cache_and_the_limit(shop, server, cache, tmp
     assert f"--model-cache {cache}" in report["findings"][0]["replay"]
 
 
+def test_live_calls_of_runs_that_were_not_needed_are_owned_up_to(server, tmp_path):
+    def agent(world):
+        chat("?", server.base)
+        (tmp_path / str(world.seed)).touch()
+        while not (tmp_path / "1").exists():  # so the second run has bought its answer before the first ends
+            time.sleep(0.01)
+        raise SystemExit(1)
+
+    report = trials(agent, 50, live=[server.host], min_pass=0.999, stop_early=True, jobs=2)
+    assert report.to_json()["model"]["live"]["calls"] == report.runs == 1
+    assert int(re.search(r"(\d+) live model calls were made in all", str(report))[1]) >= 2
+    assert "in all" not in str(trials(lambda: chat("?", server.base), 3, live=[server.host]))
+
+
 def test_mistaken_options(tmp_path):
     with pytest.raises(UsageError, match=r"there is no model cache .* --live"):
         World(model_cache=tmp_path / "typo")

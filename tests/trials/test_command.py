@@ -108,6 +108,15 @@ def test_with_a_known_finding():
 def test_skips_itself():
     pytest.skip("no key")
 
+@pytest.fixture
+def unsteady(world):
+    assert world.seed != 1, "no database"
+
+@pytest.mark.trials(12, min_pass=0.3)
+def test_with_runs_that_say_nothing_of_the_agent(world, unsteady):
+    if world.seed == 2:
+        pytest.skip("no such customer")
+
 @pytest.mark.trials(3, min_pas=0.9)
 def test_mistyped():
     pass
@@ -122,9 +131,11 @@ def test_the_markers(project, ann):
     assert set(re.findall(r"^PASSED test_it.py::(\w+)", output, re.MULTILINE)) == {
         "test_mostly",
         "test_async",
+        "test_with_runs_that_say_nothing_of_the_agent",
         "test_with_a_known_finding",
     }
-    assert "3 failed, 3 passed, 1 skipped" in output
+    assert "3 failed, 4 passed, 1 skipped" in output
+    assert "of_the_agent: 10 of 10 runs passed" in output and "left out of the rate: 2 runs" in output
     assert "test_mostly: 29 of 30 runs passed" in output
     assert "about 33 more runs would decide" in output
     assert "Did you mean 'min_pass'" in output

@@ -91,6 +91,20 @@ def test_both_workers_work_and_losing_one_costs_only_a_retry(cluster, ann, tmp_p
     assert steady(report.to_json()) == steady(trials(agents.careless, 40, world=ann, **CHANCE).to_json())
 
 
+def test_a_job_whose_last_worker_has_gone_ends_and_can_resume(cluster, ann, tmp_path, monkeypatch):
+    monkeypatch.setattr(remote, "DESERTED_SECONDS", 1)
+    workers, options = cluster.workers, {"world": ann, "resume": tmp_path / "runs.jsonl"}
+
+    def agent(world):
+        if world.seed == 5 and os.getppid() in workers:
+            os.kill(os.getppid(), signal.SIGKILL)
+
+    with pytest.raises(UsageError, match=r"every one of its workers, has gone.*--resume"):
+        trials(agent, 6, scheduler=cluster.address, jobs=1, **options)
+    report = trials(agent, 6, **options)
+    assert report.passed == 6 and report.resumed
+
+
 @pytest.mark.parametrize("address", ["tcp://127.0.0.1:{}", "pigeon://127.0.0.1:{}"])
 def test_an_unreachable_scheduler_is_reported_before_any_run(address, monkeypatch):
     monkeypatch.setattr(remote, "CONNECT_SECONDS", 0.3)

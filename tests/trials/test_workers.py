@@ -133,6 +133,27 @@ def test_more_runs_can_be_added_but_not_those_of_another_job(ann, tmp_path):
             trials(agent, 5, **options, **change)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("named", "files"),
+    [
+        ("a.py", {"a.py": "import b", "b.py": "from tools import c", "tools/c.py": ""}),
+        ("-m app", {"app/__init__.py": "", "app/__main__.py": "from .b import f", "app/b.py": ""}),
+        ("a.mjs", {"a.mjs": "import b from './b.js'", "b.ts": "require('./lib')", "lib/index.js": ""}),
+    ],
+)
+def test_a_change_in_an_imported_file_makes_it_another_job(project, named, files):
+    for name, text in files.items():
+        (imported := project.folder / name).parent.mkdir(exist_ok=True)
+        imported.write_text(text)
+    line = f"windtunnel trials -n 1 --resume runs.jsonl -- true {named}"
+    project.run(line, 0)
+    (project.folder / "unrelated.py").write_text("changed = 1")
+    assert "1 resumed from disk" in project.run(line, 0)
+    imported.write_text("changed = 1")
+    assert "results of another job" in project.run(line, 2)
+
+
 def test_a_file_that_is_not_ours_or_is_damaged_is_left_alone(ann, tmp_path):
     journal = tmp_path / "runs.jsonl"
     trials(agents.careful, 2, world=ann, resume=journal)

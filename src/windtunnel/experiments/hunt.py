@@ -8,6 +8,7 @@ from itertools import islice
 
 import msgspec
 
+from windtunnel.checks.model_use import Use, model_use
 from windtunnel.checks.trace import Trace
 from windtunnel.core.errors import UsageError
 from windtunnel.core.shapes import Page
@@ -65,7 +66,9 @@ def run_hunt(experiment: Experiment, search: Search, progress: Progress = lambda
     result = hunt.result
     result.not_tried = hunt.what_was_not_tried()
     result.findings.sort(key=lambda finding: severity(finding.verdict))
-    result.seconds, result.agent_seconds = time.monotonic() - start, pool.seconds
+    uses = model_use([*result.baselines, *(each.trace for each in result.attempts)])
+    result.warnings += experiment.world.model.bought_beyond(uses.get("live", Use()).calls)
+    result.seconds = time.monotonic() - start
     return result
 
 

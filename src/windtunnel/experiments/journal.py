@@ -1,7 +1,6 @@
 """Results on disk as they come, so that an interrupted job resumes: a header, then a line for each run."""
 
 import fcntl
-import os
 import re
 from collections.abc import Iterator
 from hashlib import sha256
@@ -15,12 +14,14 @@ from windtunnel.core.errors import UsageError
 from windtunnel.core.files import check_writable
 from windtunnel.experiments.experiment import Experiment
 from windtunnel.experiments.function import Function
+from windtunnel.experiments.sources import with_imports
 
 T = TypeVar("T")
 
 FORMAT = "windtunnel-results"
 VERSION = 1
 _CODE = re.compile(r"[^\s'\"=]{1,400}\.(?:py|[cm]?[jt]s|sh|rb|php|pl|jar)\b")
+_MODULE = re.compile(r" -m ([\w.]{1,200})")
 _INPUT = re.compile(r"--input (\S+)")
 _NAMED_FILE = re.compile(r"[\"']([^\"'\n]{1,200}\.(?:py|csv|jsonl?))[:\"']")  # in a world file
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
@@ -132,7 +133,9 @@ def fingerprint(experiment: Experiment, *settings: object) -> str:
         experiment.timeout,
     )
     digest = sha256(_ADDRESS.sub("", repr((described, settings))).encode(errors="replace"))
-    for source in map(Path, sources):
-        if os.path.isfile(source):
+    try:
+        for source in with_imports(map(Path, sources), _MODULE.findall(words)):
             digest.update(source.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename} to see if it changes: {error.strerror}.") from error
     return digest.hexdigest()[:32]

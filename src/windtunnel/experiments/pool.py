@@ -47,7 +47,6 @@ class _Run(_Entry):
 class Pool:
     def __init__(self, experiment: Experiment, jobs: int | Spread = 1) -> None:
         self.limits = Limits(experiment.timeout)
-        self.seconds = 0.0  # inside runs, summed
         self.latest_seconds = 0.0
         self._experiment = experiment
         self._spread = jobs if isinstance(jobs, Spread) else Spread(jobs)
@@ -104,7 +103,6 @@ class Pool:
                 entry = _for_disk(specs, seconds, trace)
                 self._journal.add(entry)
                 trace, seconds = self._restored(msgspec.convert(entry, _Run))
-        self.seconds += seconds
         self.latest_seconds = seconds
         return trace
 

@@ -4,9 +4,10 @@ import os
 import pickle
 import sys
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -19,6 +20,7 @@ from windtunnel.sandbox.environment import disguised_environment
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 15
+DESERTED_SECONDS = 120  # long enough for a cluster to replace its machines
 IDLE_SECONDS = 10  # nothing tells a worker that a job is over
 
 
@@ -109,4 +111,27 @@ def dask_cluster(address: str) -> Iterator[tuple[Executor, int]]:
                 f'worker {lacking[0]} lacks windtunnel. In the clone there: pip install ".[dask]"'
             )
         # Not pure: two runs of one plan are two runs.
-        yield client.get_executor(pure=False), sum(client.nthreads().values()) or 1
+        executor = client.get_executor(pure=False)
+        with _unless_deserted(client, executor):
+            yield executor, sum(client.nthreads().values()) or 1
+
+
+@contextmanager
+def _unless_deserted(client: Any, executor: Executor) -> Iterator[None]:
+    """Cancel the runs once the cluster has been without workers for long. Dask would wait for ever."""
+    over = threading.Event()
+
+    def watch() -> None:
+        manned = time.monotonic()
+        with suppress(Exception):  # a scheduler that has gone cancels them by itself
+            while not over.wait(DESERTED_SECONDS / 20):
+                if client.nthreads():
+                    manned = time.monotonic()
+                elif time.monotonic() - manned > DESERTED_SECONDS:
+                    executor.shutdown(wait=False)
+
+    threading.Thread(target=watch, name="windtunnel-cluster", daemon=True).start()
+    try:
+        yield
+    finally:
+        over.set()

@@ -69,7 +69,6 @@ class HuntResult:
     stopped: str | None = None  # why the hunt could not go past its baseline
     baseline_failed: bool = False
     interrupted: bool = False
-    agent_seconds: float = 0.0  # the time inside runs, summed
     seconds: float = 0.0
 
     @property

@@ -102,7 +102,6 @@ class TrialsResult:
     history: list[tuple[int, int]] = field(default_factory=list)  # (judged, passed), ever more sparsely
     warnings: list[str] = field(default_factory=list)
     interrupted: bool = False
-    agent_seconds: float = 0.0
     seconds: float = 0.0
     _causes: dict[Hashable, Cause] = field(default_factory=dict)
     _trajectories: dict[tuple[Step, ...], Trajectory] = field(default_factory=dict)
@@ -118,7 +117,6 @@ class TrialsResult:
         self.glossed += trial.glossed
         for source, use in trial.model.items():
             self.model[source] = Use(*map(add, astuple(self.model.get(source, Use())), astuple(use)))
-        self.agent_seconds += trial.seconds
         if trial.steps in self._trajectories or len(self._trajectories) < MOST_TRAJECTORIES:
             trajectory = self._trajectories.setdefault(trial.steps, Trajectory(trial.steps, trial.seed))
             trajectory.outcomes[trial.outcome] += 1

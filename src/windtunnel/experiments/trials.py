@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import islice
 
+from windtunnel.checks.model_use import Use
 from windtunnel.core.errors import UsageError
 from windtunnel.core.secrets import Scrubber
 from windtunnel.core.wording import count, times
@@ -100,6 +101,7 @@ def run_trials(
         result.interrupted = True
     result.seconds = time.monotonic() - start
     result.warnings += _doubts(result, schedule, workers, experiment.world.model.samples)
+    result.warnings += experiment.world.model.bought_beyond(result.model.get("live", Use()).calls)
     scrubber = Scrubber(secret_values())
     for cause in result.causes:
         cause.plan = list(dict.fromkeys([*map(str, schedule.faults), *cause.faults]))

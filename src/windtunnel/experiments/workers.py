@@ -18,6 +18,10 @@ from windtunnel.experiments.children import CAN_FORK, SECONDS_TO_LEAVE, Child, J
 TRIES = 3  # of a task whose worker is lost
 MOST_JOBS = 512
 LOST = f"the process that made this run died, {TRIES} times over. Does the agent crash its interpreter?"
+ABANDONED = (
+    "the executor gave our runs up: its scheduler, or every one of its workers, has gone. "
+    "With --resume FILE, a job goes on from where it stopped."
+)
 
 
 @dataclass(frozen=True)
@@ -163,7 +167,7 @@ class Workers:
             return batch.future.result()
         except Exception as error:
             if isinstance(error, CancelledError):
-                raise UsageError("the executor gave our runs up. Has its scheduler gone?") from None
+                raise UsageError(ABANDONED) from None
             if not isinstance(error, WorkerLost | BrokenExecutor) and type(error).__name__ != "KilledWorker":
                 raise
         self.lost += 1

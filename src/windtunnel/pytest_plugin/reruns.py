@@ -11,7 +11,8 @@ from typing import cast
 import pytest
 from _pytest.runner import runtestprotocol
 
-from windtunnel.core.call import Ending
+from windtunnel.core.call import Ending, Problem
+from windtunnel.core.wording import excerpt
 from windtunnel.experiments.experiment import ShouldStop
 from windtunnel.experiments.function import describe_assertion, observed
 from windtunnel.pytest_plugin.worlds import RERUN, Rerun
@@ -50,6 +51,7 @@ class Test:
             if vars(item).pop("_instance", None) is not None:  # a method gets a fresh `self`
                 vars(item)["_obj"] = None
         if world.trace.ending is None:
+            world.path.report(Problem(code="fixture-failed", message=_why_it_did_not_start(reports[0])))
             world.end(Ending(exit_status=1, output="", errors=reports[0].longreprtext))
 
     def _is_the_tests_own(self, error: BaseException) -> bool:
@@ -69,6 +71,13 @@ class Test:
         options += [f"--windtunnel-seed={seed}"] * (seed is not None)
         file = os.path.relpath(self.item.path, self.item.config.invocation_params.dir)
         return shlex.join(["pytest", f"{file}::{self.item.nodeid.partition('::')[2]}", *options])
+
+
+def _why_it_did_not_start(setup: pytest.TestReport) -> str:
+    if isinstance(setup.longrepr, tuple):  # a skip: its file, line and reason
+        return f"the test was not run. {setup.longrepr[2]}"
+    crash = getattr(setup.longrepr, "reprcrash", None)
+    return f"a fixture of the test raised {excerpt(crash.message if crash else setup.longreprtext, 200)}"
 
 
 def needs_a_world(item: pytest.Item) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from windtunnel.core.call import Problem
 from windtunnel.core.errors import UsageError
 from windtunnel.experiments.criteria import Criteria
 from windtunnel.experiments.experiment import Experiment
@@ -50,6 +51,8 @@ def _noting_skips(item: pytest.Item) -> Iterator[list[BaseException | None]]:
             body()
         except pytest.skip.Exception as skip:
             skips[-1] = skips[0] or skip
+            problem = Problem(code="skipped", message=f"the test skipped itself: {skip.msg}")
+            item.stash[RERUN].assembly.path.report(problem)
             raise
 
     vars(item)["runtest"] = runtest

@@ -33,6 +33,11 @@ class Ledger:
             file.write(b".")
             return file.tell()
 
+    @property
+    def spent(self) -> int:
+        place = _place_of(self._name)
+        return place.stat().st_size if place.exists() else 0
+
 
 def _place_of(name: str) -> Path:
     import tempfile
@@ -58,6 +63,12 @@ class ModelOptions:
         has_port = name == "localhost" or request.authority != request.host
         port = request.port or (443 if request.scheme == "https" else 80)
         return self.cache and self.cache / (f"{name}_{port}" if has_port else name)
+
+    def bought_beyond(self, reported: int) -> list[str]:
+        """A warning, if more live calls were made than those of the runs that a report counts."""
+        bought = min(self.ledger.spent, self.max_calls) if self.ledger else 0
+        why = "runs that were started ahead, cut short or sent again made the rest"
+        return [f"{bought:,} live model calls were made in all: {why}."] * (bought > reported)
 
     def cached_hosts(self) -> list[Host]:
         folders = self.cache.glob("*/") if self.cache else ()
