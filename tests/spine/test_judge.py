@@ -657,3 +657,17 @@ class TestTheHunt:
         result = hunted(lambda: refund() and mail() and None, budget=3)
         assert result.runs == sum(result.verdicts.values()) == 3
         assert "budget of 3 runs" in result.not_tried[0]
+
+
+@pytest.mark.parametrize("careful", [False, True])
+def test_a_small_number_that_is_passed_on_is_renamed_too(hunted, careful):
+    def owed(world):
+        ann(world)
+        world.stripe.customers.add(id="cus_owed", metadata={"goodwill": "20"})
+
+    def agent():
+        notes = stripe.Customer.retrieve("cus_owed").to_dict()["metadata"]
+        refund(notes["goodwill"] if careful else notes.get("goodwill"), key="ticket-1")
+
+    found = [(each.verdict, each.faults) for each in hunted(agent, owed).findings]
+    assert found == [("harm", ["rename-field=metadata.goodwill@stripe.customers.retrieve"])] * (not careful)

@@ -1,22 +1,27 @@
 """The fields that an agent relies on, and so the ones worth renaming."""
 
+import re
 from collections import defaultdict
 
 from windtunnel.checks.listings import Usage, Use, listings_of
-from windtunnel.checks.values import in_arguments, is_telling, leaves
+from windtunnel.checks.values import Scalar, in_arguments, is_telling, leaves
 from windtunnel.core.effect import Tier
 from windtunnel.core.trace import CallLog
 from windtunnel.experiments.usual_reads import Value, categories_of, records_of
+
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 
 
 def fields_passed_on(trace: CallLog, printed: list[Value]) -> dict[str, dict[str, set[int]]]:
     """For each operation, the fields whose values the agent used, and the calls that brought them."""
     fields: dict[str, dict[str, set[int]]] = defaultdict(lambda: defaultdict(set))
     printed_fields = {(each.operation, each.field.removeprefix("sum of ")) for each in printed}
-    last_use: dict[str, int] = {}  # of each argument's name
+    last_write: dict[str, int] = {}  # by each name, and each whole value, among its arguments
     for call in trace:
         if call.tier != Tier.READ and not call.model:
-            last_use.update(dict.fromkeys(call.args, call.number))
+            last_write.update(dict.fromkeys(call.args, call.number))
+            for field, value in leaves(call.args):
+                last_write[field] = last_write[f"={value}"] = call.number
 
     for operation in dict.fromkeys(call.operation for call in trace):
         calls = [call for call in trace if call.operation == operation and call.succeeded]
@@ -29,8 +34,7 @@ def fields_passed_on(trace: CallLog, printed: list[Value]) -> dict[str, dict[str
                     if call.number not in fields[operation].get(field, ()) and (
                         (operation, field) in printed_fields
                         or (is_telling(value) and value in sent)
-                        # An amount is often halved or capped on its way, so its name is the only clue.
-                        or (not isinstance(value, str) and last_use.get(field, 0) > call.number)
+                        or any(last_write.get(clue, 0) > call.number for clue in _clues(field, value))
                     ):
                         fields[operation][field].add(call.number)
 
@@ -39,6 +43,14 @@ def fields_passed_on(trace: CallLog, printed: list[Value]) -> dict[str, dict[str
         for name in _fields_chosen_by(usage.of(listing)):
             fields[listing.operation][name].update(call.number for call in listing.calls)
     return fields
+
+
+def _clues(field: str, value: Scalar) -> tuple[str, ...]:
+    """What a later write has in common with a number that went into it. Some vendors send those as text."""
+    if isinstance(value, str) and not _NUMBER.fullmatch(value):
+        return ()
+    # An amount is often halved or capped on its way, and then its name is the only clue.
+    return (field,) if str(value) in ("0", "1") else (field, f"={value}")
 
 
 def _fields_chosen_by(use: Use) -> list[str]:
