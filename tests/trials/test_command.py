@@ -141,3 +141,75 @@ def test_the_markers(project, ann):
     assert "Did you mean 'min_pass'" in output
     replayed = project.run(pytest_line.format(re.search("Replay: (.*)", output)[1]), 1)
     assert "check-failed" in replayed and "1 failed" in replayed
+
+
+UNRAISED = """
+import unittest, pytest, agents
+
+class Cases(unittest.TestCase):
+    @pytest.mark.trials(2)
+    def test_bad_assertion(self):
+        self.assertEqual(1, 2)
+
+    @pytest.mark.trials(2)
+    def test_bad_subtest(self):
+        with self.subTest():
+            raise RuntimeError("boom")
+
+    @pytest.mark.trials(2)
+    def test_good_case(self):
+        agents.careful()
+
+    @pytest.mark.trials(2)
+    def test_skipped(self):
+        self.skipTest("no key")
+
+@pytest.fixture
+def one_refund(world):
+    yield
+    assert len(world.stripe.refunds) == 1
+
+@pytest.mark.trials(3)
+def test_bad_teardown(world, one_refund):
+    if world.seed != 1:
+        agents.careful()
+
+@pytest.mark.trials(3)
+def test_good_teardown(one_refund):
+    agents.careful()
+
+@pytest.fixture
+def customer(world):
+    agents.stripe("POST", "customers")
+
+@pytest.mark.trials(3, fault_rate=1.0)
+def test_good_since_chance_spares_fixtures(customer):
+    pass
+
+@pytest.mark.trials(2)
+def test_errs(no_such_fixture):
+    pass
+"""
+
+
+def test_a_failure_counts_however_the_test_reports_it(project):
+    (project.folder / "test_it.py").write_text(UNRAISED)
+    output = project.run("env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -p windtunnel.pytest_plugin -q -rA", 1)
+    outcomes = re.findall(r"^(PASSED|FAILED|ERROR) test_it.py::(?:Cases::)?test_([a-z]+)", output, re.M)
+    assert sorted(outcomes) == [("ERROR", "errs"), *[("FAILED", "bad")] * 3, *[("PASSED", "good")] * 3]
+    assert "3 failed, 3 passed, 1 skipped, 1 error" in output and "2 of 3 runs passed" in output
+    assert "fixture 'no_such_fixture' not found" in output
+
+
+def test_node_errors_are_told_apart_by_their_message(project, program):
+    program("node")
+    script = "fs.existsSync('once') && null.amount; fs.writeFileSync('once', ''); throw new Error('locked')"
+    project.run(f'windtunnel trials -n 2 --json out.json -- node -e "{script}"', 1)
+    first, second = (each["summary"] for each in project.json("out.json")["failures"])
+    assert "Error: locked" in first and "TypeError: Cannot read properties of null" in second
+
+
+@pytest.mark.parametrize("option", ["--succeeded-if DONE", "--failed-if oops"])
+def test_a_replay_fails_as_its_run_did_for_what_it_said(project, option):
+    output = project.run(f"windtunnel trials -n 1 {option} -- echo oops", 1)
+    assert option.split()[0] in project.run(re.search("Replay: (.*)", output)[1], 1)

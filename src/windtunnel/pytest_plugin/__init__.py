@@ -82,9 +82,10 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
 
         hunt_test(item)
     if item.get_closest_marker("trials"):
-        from windtunnel.pytest_plugin.trials import try_test
+        from windtunnel.pytest_plugin.trials import tried
 
-        try_test(item)
+        with tried(item):
+            return (yield)
     return (yield)
 
 
@@ -97,6 +98,18 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
 
     with around_the_test(item):
         yield
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, object, object]:
+    report = yield
+    if call.excinfo and call.when == "call" and "world" in (getattr(item, "funcargs", None) or ()):
+        from windtunnel.pytest_plugin.worlds import end_a_rerun_at_its_subtest
+
+        end_a_rerun_at_its_subtest(item, call.excinfo.value)
+    return report
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

@@ -18,28 +18,38 @@ from windtunnel.experiments.function import describe_assertion, observed
 from windtunnel.pytest_plugin.worlds import RERUN, Rerun
 from windtunnel.world.assembly import Assembly
 
+SKIPPED, FIXTURE_FAILED = "skipped", "fixture-failed"  # codes of runs that say nothing of the agent
+
 
 @dataclass(frozen=True)
 class Test:
     item: pytest.Item
+    skipping_gives_up: bool = True  # as in a hunt, where a fault is the reason
 
     def run(self, world: Assembly, should_stop: ShouldStop) -> None:
+        item, plan = self.item, world.path.plan
+        draw, plan.draw = plan.draw, None  # chance spares what fixtures set up
+
         @contextmanager
         def around_the_body() -> Iterator[None]:
-            fixtures = getattr(self.item, "fixturenames", ())
+            plan.draw = draw
+            fixtures = getattr(item, "fixturenames", ())
             reads_its_output = any(name.startswith(("capsys", "capfd", "capteesys")) for name in fixtures)
             with observed(should_stop, echo=reads_its_output) as ending:
                 try:
                     yield
+                    if kept := vars(item).pop("_excinfo", None):  # a unittest.TestCase raises nothing
+                        raise kept[0].value
                 except (AssertionError, pytest.fail.Exception) as error:
                     if not self._is_the_tests_own(error):
                         raise
                     ending.check = describe_assertion(error)
-                except pytest.skip.Exception:
+                except pytest.skip.Exception as skip:
                     ending.exit_status = 1
+                    if not self.skipping_gives_up:
+                        ending.problems.append(Problem(code=SKIPPED, message=f"it skipped itself: {skip}"))
             world.end(ending)
 
-        item = self.item
         item.stash[RERUN] = Rerun(world, around_the_body)
         sections, properties = list(item._report_sections), list(item.user_properties)
         try:
@@ -50,9 +60,12 @@ class Test:
             item._report_sections[:], item.user_properties[:] = sections, properties
             if vars(item).pop("_instance", None) is not None:  # a method gets a fresh `self`
                 vars(item)["_obj"] = None
-        if world.trace.ending is None:
-            world.path.report(Problem(code="fixture-failed", message=_why_it_did_not_start(reports[0])))
+        if (ending := world.trace.ending) is None:
+            if not any(call.fault for call in world.trace):
+                world.path.report(_fixture_problem(reports[0]))
             world.end(Ending(exit_status=1, output="", errors=reports[0].longreprtext))
+        elif ending.exit_status == 0 and ending.check is None:
+            _note_failures_beyond_the_body(reports, ending)
 
     def _is_the_tests_own(self, error: BaseException) -> bool:
         """An `assert` inside the agent is the agent's way of failing, and no check of ours."""
@@ -73,11 +86,25 @@ class Test:
         return shlex.join(["pytest", f"{file}::{self.item.nodeid.partition('::')[2]}", *options])
 
 
-def _why_it_did_not_start(setup: pytest.TestReport) -> str:
-    if isinstance(setup.longrepr, tuple):  # a skip: its file, line and reason
-        return f"the test was not run. {setup.longrepr[2]}"
-    crash = getattr(setup.longrepr, "reprcrash", None)
-    return f"a fixture of the test raised {excerpt(crash.message if crash else setup.longreprtext, 200)}"
+def _note_failures_beyond_the_body(reports: list[pytest.TestReport], ending: Ending) -> None:
+    """Fixtures check after their `yield`, and plugins with soft assertions fail the report alone."""
+    for report in [each for each in reports if each.failed][:1]:
+        reason = _reason(report)
+        if report.when == "call" or reason.startswith(("assert ", "AssertionError", "Failed:")):
+            ending.check = reason
+        else:
+            ending.problems.append(_fixture_problem(report))
+
+
+def _fixture_problem(report: pytest.TestReport) -> Problem:
+    if isinstance(report.longrepr, tuple):  # a skip: its file, line and reason
+        return Problem(code=SKIPPED, message=f"it was not run. {report.longrepr[2]}")
+    return Problem(code=FIXTURE_FAILED, message=f"a fixture's {report.when} raised {_reason(report)}")
+
+
+def _reason(report: pytest.TestReport) -> str:
+    crash = getattr(report.longrepr, "reprcrash", None)
+    return excerpt((crash.message if crash else report.longreprtext).strip().partition("\n")[0], 200)
 
 
 def needs_a_world(item: pytest.Item) -> None:

@@ -34,7 +34,8 @@ def marker_options(item: pytest.Item, name: str, known: list[str], positional: s
     options = dict(zip([positional], marker.args, strict=False), **marker.kwargs) if marker else {}
     for option in options:
         if option not in known:
-            raise UsageError(f"@pytest.mark.{name} has no option {option!r}. {suggest(option, known)}")
+            advice = "Give it to @pytest.mark.world." if option in WORLD_KEYWORDS else suggest(option, known)
+            raise UsageError(f"@pytest.mark.{name} has no option {option!r}. {advice}")
     return options
 
 
@@ -109,3 +110,10 @@ def around_the_test(item: pytest.Item) -> Iterator[None]:
             raise
     if failure := item.stash.get(FAILURE, None):
         pytest.fail(failure, pytrace=False)
+
+
+def end_a_rerun_at_its_subtest(item: pytest.Item, error: BaseException) -> None:
+    """Left alone, a failed subtest goes straight to the session's report, and its run counts as passed."""
+    rerun = item.stash.get(RERUN, None)
+    if rerun and rerun.assembly.trace.ending is None and isinstance(error, Exception | pytest.fail.Exception):
+        raise error
