@@ -1,6 +1,7 @@
 """Hunts and trials of a function, from Python."""
 
 import asyncio
+import inspect
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
@@ -137,7 +138,8 @@ def hunt(
     file, and `options` are those of World (seed, live, allow, ...), with live_writes and max_tries.
     """
     criteria = Criteria(failed_if, succeeded_if, strict, invariant)
-    experiment = _experiment(Function(agent, setup, check), world, options, criteria, timeout)
+    _refuse_unknown(options, hunt)
+    experiment = Experiment(Function(agent, setup, check), world_options(world, **options), criteria, timeout)
     acceptance = Acceptance(_path(accepted))
     search = Search(depth, budget, Spread(jobs, executor, scheduler, _path(resume)), model_faults)
     result = outside_any_event_loop(lambda: run_hunt(experiment, search))
@@ -179,7 +181,8 @@ def trials(
     `agent`, `setup`, `check`, `world` and `options` are as in `hunt`.
     """
     criteria = Criteria(failed_if, succeeded_if)
-    experiment = _experiment(Function(agent, setup, check), world, options, criteria, timeout)
+    _refuse_unknown(options, trials)
+    experiment = Experiment(Function(agent, setup, check), world_options(world, **options), criteria, timeout)
     schedule = Schedule(
         n,
         chance_from(experiment.world, fault_rate, several(fault_kinds), model_faults=model_faults),
@@ -216,24 +219,27 @@ def replay(
 ) -> RunReport:
     """Run `agent` once under these faults. With `compare`, judge it beside a baseline, as a hunt does."""
     criteria = Criteria(failed_if, succeeded_if, strict, invariant)
-    experiment = _experiment(Function(agent, setup, check), world, options, criteria, timeout).repeated()
+    _refuse_unknown(options, replay)
+    subject = Function(agent, setup, check)
+    experiment = Experiment(subject, world_options(world, **options), criteria, timeout).repeated()
     plan = tuple(map(Fault.parse, faults))
     return RunReport(
         **vars(outside_any_event_loop(lambda: run_once(experiment, plan, compare=compare and bool(plan))))
     )
 
 
-def _experiment(
-    subject: Function,
-    world: str | Path | None,
-    options: dict[str, Any],
-    criteria: Criteria,
-    timeout: float | None,
-) -> Experiment:
+def _refuse_unknown(options: dict[str, Any], function: Callable[..., Any]) -> None:
     for name in options:
-        if name not in WORLD_KEYWORDS:
-            raise UsageError(f"there is no option {name!r}. {suggest(name, _KEYWORDS - {name})}")
-    return Experiment(subject, world_options(world, **options), criteria, timeout)
+        if name == "file":
+            advice = "Name the world file with world=."
+        elif name in ("html", "junit", "json"):
+            advice = "The report that it returns has write_html(), write_junit() and to_json()."
+        elif name not in WORLD_KEYWORDS:
+            own = inspect.signature(function).parameters.keys() - {"agent", "options"}
+            advice = suggest(name, {*own, *WORLD_KEYWORDS} - {"file"}, most=40)
+        else:
+            continue
+        raise UsageError(f"{function.__name__}() has no option {name!r}. {advice}")
 
 
 def _for_replay(experiment: Experiment, world: str | Path | None, options: dict[str, Any]) -> dict[str, Any]:
@@ -241,9 +247,6 @@ def _for_replay(experiment: Experiment, world: str | Path | None, options: dict[
     given = {"world": world, **vars(experiment.subject), **vars(experiment.criteria), **options}
     given |= {"timeout": experiment.timeout, "agent": None}
     return {name: value for name, value in given.items() if value is not None and value is not False}
-
-
-_KEYWORDS = {*WORLD_KEYWORDS, *(hunt.__kwdefaults__ or ()), *(trials.__kwdefaults__ or ()), "n"}
 
 
 def _path(name: str | Path | None) -> Path | None:

@@ -51,6 +51,21 @@ def test_a_failure_can_surface_in_an_inner_agent_that_makes_no_call(ann):
     assert "The fault entered in reader and surfaced in writer." in str(report)
 
 
+@pytest.mark.parametrize("waits_for_all", [False, True])
+def test_a_failure_does_not_surface_in_an_agent_that_works_beside_it(ann, waits_for_all):
+    async def chain(world):
+        async def act(name, seconds):
+            with world.agent(name):
+                await asyncio.sleep(seconds)
+                stripe("GET", "charges/ch_1")
+
+        work = act("reader", 0), act("bystander", 0.05)
+        raise (await asyncio.gather(*work, return_exceptions=waits_for_all))[0]
+
+    report = trials(chain, 1, world=ann, faults=["server-error@stripe.charges.retrieve"])
+    assert report.to_json()["failures"][0]["agents"] == {"entered": "reader", "surfaced": "reader"}
+
+
 def test_the_innermost_agent_has_the_call_even_from_a_thread_of_its_own():
     with World() as world:
         with world.agent("outer"):

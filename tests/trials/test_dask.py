@@ -9,6 +9,7 @@ import sys
 import types
 from contextlib import suppress
 
+import distributed
 import pytest
 
 from tests.trials import agents
@@ -52,6 +53,11 @@ def test_a_function_gives_what_it_gives_here(cluster, ann):
     for job in (hunt, lambda *it, **options: trials(*it, 40, **CHANCE, **options)):
         there, here = (job(agents.careless, world=ann, scheduler=it) for it in (cluster.address, None))
         assert steady(there.to_json()) == steady(here.to_json()) and there.exit_status == 1
+
+
+def test_a_client_serves_as_an_executor(cluster, ann):
+    with distributed.Client(cluster.address, set_as_default=False) as client:
+        assert hunt(agents.careless, world=ann, budget=3, executor=client).findings[0].verdict == "harm"
 
 
 def test_a_command_runs_in_the_users_folder_and_gets_no_secret(cluster, project, monkeypatch):

@@ -175,7 +175,7 @@ def test_a_run_that_hangs_is_ended_and_fails():
 def test_min_pass_is_decided_by_the_interval_not_the_rate():
     few = trials(lambda: None, 10, min_pass=0.8)
     assert (few.rate, few.verdict, few.more_runs) == (1, "inconclusive", 7)
-    assert "about 7 more runs would decide (-n 17)" in str(few)
+    assert "about 7 more runs would decide (17 in all)" in str(few)
     assert trials(lambda: None, 17, min_pass=0.8).verdict == "pass"
     assert trials(lambda: 1 / 0, 5, min_pass=0.8).verdict == "fail"
 
@@ -227,3 +227,36 @@ def test_a_mistake_is_reported_before_any_run(options, message):
     with pytest.raises(UsageError, match=message):
         trials(lambda: runs.append(1), **options)
     assert not runs
+
+
+@pytest.mark.parametrize(("result", "passed"), [(None, 1), ([1], 1), (False, 0), (0, 0), ([], 0)])
+def test_a_check_fails_by_any_false_value_but_none(result, passed):
+    assert trials(lambda: None, 1, check=lambda: result).passed == passed
+
+
+def test_a_slip_in_the_check_is_not_the_agents():
+    assert trials(lambda: None, 1, check=lambda world: world.stripe.refnds).inconclusive == 1
+    assert trials(lambda: None, 1, check=lambda world: [].pop()).failed == 1
+
+
+@pytest.mark.parametrize("fault", ["server-error", "slow=0.01"])
+def test_a_fault_that_the_agent_got_past_is_not_blamed_for_its_bug(ann, fault):
+    def agent():
+        try:
+            agents.stripe("GET", "charges/ch_1")
+        except OSError:
+            agents.stripe("GET", "charges/ch_1")
+        raise KeyError("a bug")
+
+    report = trials(agent, 6, world=ann, fault_rate=0.3, fault_kinds=[fault], seed=1).to_json()
+    own = [each for each in report["failures"] if "a bug" in each["summary"]]
+    assert report["operations"][0]["faulted_runs"] > report["operations"][0]["failed_runs"]
+    assert [each["operation"] for each in own] == [None] and "(test_trials.py:" in own[0]["summary"]
+
+
+def test_an_unknown_option_is_answered_with_those_of_that_function():
+    with pytest.raises(UsageError, match=r"trials\(\) has no option 'depth'.*stop_early") as refusal:
+        trials(lambda: None, depth=2)
+    assert "budget" not in str(refusal.value)
+    with pytest.raises(UsageError, match="world="):
+        trials(lambda: None, file="world.toml")

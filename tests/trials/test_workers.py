@@ -1,10 +1,12 @@
 import multiprocessing
 import os
+import random
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 
+import numpy
 import psutil
 import pytest
 
@@ -202,3 +204,24 @@ def test_a_command_that_is_ended_leaves_nothing_running_and_resumes(project, end
     with (project.folder / "agents.py").open("a") as file:
         file.write("# mended\n")
     assert "results of another job" in project.run(line.format(done + 1), 2)
+
+
+def test_workers_do_not_repeat_one_anothers_draws(tmp_path):
+    generators = [random.Random(), numpy.random.default_rng(), numpy.random]
+
+    def agent(world):
+        (tmp_path / str(world.seed)).write_text(" ".join(str(each.random()) for each in generators))
+        until(lambda: len(os.listdir(tmp_path)) > 1)  # so that both workers take part
+
+    trials(agent, 6, jobs=2).assert_passed()
+    assert len({draw for file in tmp_path.iterdir() for draw in file.read_text().split()}) == 18
+
+
+def test_a_closure_over_another_setting_is_another_job(tmp_path):
+    def agent_on(model):
+        return lambda: model
+
+    trials(agent_on("large"), 1, resume=tmp_path / "runs.jsonl")
+    assert trials(agent_on("large"), 1, resume=tmp_path / "runs.jsonl").resumed == 1
+    with pytest.raises(UsageError, match="results of another job"):
+        trials(agent_on("small"), 1, resume=tmp_path / "runs.jsonl")

@@ -19,7 +19,7 @@ class Unanswerable(Exception):
         self.operation = operation
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
+def suggest(name: str, known: Iterable[str], most: int = 20) -> str:
     """A sentence that offers the nearest known name, or else all of them."""
     by_folded = {each.casefold(): each for each in sorted(known)}
     if near := difflib.get_close_matches(name.casefold(), by_folded, n=1):
@@ -27,7 +27,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
     names = list(by_folded.values())
     if not names:
         return "None is known."
-    return f"Known: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+    return f"Known: {', '.join(names[:most])}{' and more' * (len(names) > most)}."
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -171,7 +171,7 @@ def _alike(one: Call, other: Call) -> bool:
 def _row(stretch: list[Call], marked: Collection[int]) -> tuple[str, str, str]:
     first, last = stretch[0], stretch[-1]
     words = describe_call(last)
-    if len(stretch) > 1 and last.page:
+    if len(stretch) > 1 and last.page and any(call.args != first.args for call in stretch):
         records = sum(len(call.page.ids) for call in stretch if call.page)
         words = f"{last.status}, {count(records, 'record')} in {len(stretch):,} pages"
         words += ", more follow" if last.page.more else ""

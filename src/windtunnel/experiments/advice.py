@@ -17,7 +17,6 @@ _BY_CODE = {
     "runaway": "bound the loop, and fail when it makes no progress.",
     "hung": "set a timeout on every call and every wait. If it has a long one, raise --timeout.",
     "left-running": "when done with a child process, wait briefly, then send SIGTERM, then SIGKILL.",
-    "gave-up": "retry what is transient, with a pause.",
     "gave-up-committed": "read the state back before reporting a failure, and say what was already done.",
 }
 _BY_FAULT = {
@@ -40,6 +39,9 @@ _SWALLOWED = "retry the call, or end with a failure. If it says so in words, mat
 def advice_for(judgement: Judgement, faults: Sequence[Fault]) -> str:
     if judgement.code in _BY_CODE:
         return _BY_CODE[judgement.code]
+    if judgement.code == "gave-up":
+        transient = any(fault.family == ERROR and fault.name != "unauthorized" for fault in faults)
+        return "retry what is transient, with a pause." * transient
     if not faults:
         if judgement.code != "unread-pages":
             return ""

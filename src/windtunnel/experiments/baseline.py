@@ -6,6 +6,7 @@ from windtunnel.checks.trace import Trace
 from windtunnel.checks.values import leaves
 from windtunnel.core.call import Call
 from windtunnel.core.effect import Tier
+from windtunnel.core.stderr import last_error
 from windtunnel.core.wording import excerpt, last_words
 from windtunnel.experiments.acts import acts_of, steady
 from windtunnel.experiments.criteria import Claim, Criteria
@@ -55,7 +56,7 @@ def why_it_failed(trace: Trace, criteria: Criteria) -> str | None:
         return f"the agent {stopped.summary.rstrip('.')}."
     if criteria.claim(trace) == Claim.FAILURE:
         how = f"exited {ending.exit_status}" if ending.exit_status else "matched --failed-if"
-        said = last_words(ending.errors, 300) or last_words(ending.output, 300)
+        said = last_error(ending.errors, 300) or last_words(ending.output, 300)
         return f'the agent {how}: "{said}"' if said else f"the agent {how}."
     if ending.check is not None:
         return f"the check failed: {excerpt(ending.check, 300)}"

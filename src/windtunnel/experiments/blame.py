@@ -14,7 +14,17 @@ def entry_of(trace: CallLog, verdict: str, shown: Sequence[int] = ()) -> Call | 
     faulted = [call for call in trace if call.fault and call.number <= until]
     if verdict == "harm" and (unheard := [call for call in faulted if call.mishap and call.effects]):
         return next((call for call in reversed(unheard) if call.number < until), unheard[-1])
-    return next(reversed(never_made_good(trace, faulted) or faulted), None)
+    return next(reversed(_not_got_past(trace, faulted) or faulted), None)
+
+
+def is_its_own_failure(trace: CallLog, verdict: str) -> bool:
+    """Whether it failed although each faulted call gave its true answer in the end, so none is to blame."""
+    return verdict in _SHOWN_BY_THE_ENDING and not _not_got_past(trace, [it for it in trace if it.fault])
+
+
+def _not_got_past(trace: CallLog, faulted: Sequence[Call]) -> list[Call]:
+    unmended = never_made_good(trace, faulted)
+    return [call for call in unmended if not (call.succeeded and set(call.fault_kinds) == {"slow"})]
 
 
 def never_made_good(trace: CallLog, calls: Sequence[Call]) -> list[Call]:
@@ -22,12 +32,13 @@ def never_made_good(trace: CallLog, calls: Sequence[Call]) -> list[Call]:
     if not calls:
         return []
     operations = {call.operation for call in calls}
-    last_good = {
-        (call.operation, repr(call.args)): call.number
-        for call in trace
-        if call.operation in operations and call.succeeded and not call.fault
-    }
-    return [call for call in calls if last_good.get((call.operation, repr(call.args)), 0) < call.number]
+
+    def gist(call: Call) -> tuple[str | None, ...]:
+        return call.agent, call.operation, repr(call.args)
+
+    good = (call for call in trace if call.operation in operations and call.succeeded and not call.fault)
+    last_good = {gist(call): call.number for call in good}
+    return [call for call in calls if last_good.get(gist(call), 0) < call.number]
 
 
 def agents_of(trace: CallLog, verdict: str, shown: Sequence[int] = ()) -> tuple[str, str] | None:

@@ -1,5 +1,6 @@
 """A process that makes runs for us, so that an agent's crash takes nothing else with it."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
+from random import Random
 from select import POLLIN, poll
 from typing import Any, Protocol
 
@@ -137,6 +139,16 @@ def _fork(work: Callable[[], None]) -> int:
         os._exit(0)
 
 
+def _reseed_generators() -> None:
+    """Each worker has a copy of them, so runs would repeat one another's draws. Python sees to `random`."""
+    of_numpy = getattr(sys.modules.get("numpy.random"), "BitGenerator", ())
+    for each in gc.get_objects():
+        if (kind := type(each)) is Random:
+            each.seed()
+        elif issubclass(kind, of_numpy):
+            each.state = kind().state
+
+
 def _serve(link: Connection, load: Callable[[], Job], patience: float | None) -> None:
     # Ctrl-C is the parent's to act on. A handler, unlike SIG_IGN, is not passed on to the agent's commands.
     signal.signal(signal.SIGINT, lambda *_: None)
@@ -146,7 +158,9 @@ def _serve(link: Connection, load: Callable[[], Job], patience: float | None) ->
     with suppress(EOFError, OSError, KeyboardInterrupt):
         while link.poll(patience) and (tasks := link.recv()) is not None:
             try:
-                job = job or load()
+                if job is None:
+                    job = load()
+                    _reseed_generators()
                 link.send([job(task, dismissed) for task in tasks if not dismissed.is_set()])
             except UsageError as error:
                 link.send(error)

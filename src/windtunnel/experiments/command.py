@@ -10,6 +10,7 @@ from pathlib import Path
 
 from windtunnel.core.call import Ending
 from windtunnel.core.errors import UsageError
+from windtunnel.core.stderr import last_error
 from windtunnel.core.wording import last_words
 from windtunnel.experiments.experiment import ShouldStop
 from windtunnel.experiments.outputs import Outputs
@@ -118,4 +119,4 @@ class Command:
         if checked.exit_status in (126, 127):
             raise UsageError(f"--check {check!r} could not be run: {last_words(checked.errors)}")
         how = "did not end" if checked.stopped else f"exited {checked.exit_status}"
-        return last_words(checked.errors) or last_words(checked.output) or f"`{check}` {how}"
+        return last_error(checked.errors) or last_words(checked.output) or f"`{check}` {how}"

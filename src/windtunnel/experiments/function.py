@@ -55,12 +55,7 @@ class Function:
                 ending.output = _as_text(_call(self.agent, world))
             assembly.end(ending)
             if self.check and not ending.stopped:
-                try:
-                    ending.check = "it returned False" if _call(self.check, world) is False else None
-                except AssertionError as error:
-                    ending.check = describe_assertion(error)
-                except Exception as error:  # such as reading the first of no mails
-                    ending.check = f"{type(error).__name__}: {error}"
+                ending.check = _why_it_fails(self.check, world)
 
     def repeatedly(self) -> AbstractContextManager[object]:
         return nullcontext()
@@ -69,6 +64,25 @@ class Function:
         steps = [f"World(seed={seed})"] * (seed is not None)
         steps += [f"world.inject({', '.join(map(json.dumps, faults))})"] * bool(faults)
         return "; ".join(steps) or "call it inside a World, with no fault"
+
+
+def _why_it_fails(check: Callable[[World], object], world: World) -> str | None:
+    try:
+        result = _call(check, world)
+        return None if result is None or result else f"it returned {result!r}"
+    except AssertionError as error:
+        return describe_assertion(error)
+    except Exception as error:  # such as reading the first of no mails
+        if _is_a_slip(error):
+            raise
+        return f"{type(error).__name__}: {error}"
+
+
+def _is_a_slip(error: Exception) -> bool:
+    """Whether a check is wrong whatever the agent did."""
+    if isinstance(error, AttributeError):
+        return type(error.obj).__module__.startswith("windtunnel.")
+    return type(error) is NameError or isinstance(error, ImportError)
 
 
 def _takes_the_world(function: Callable[..., Any]) -> bool:

@@ -1,8 +1,11 @@
 """Results on disk as they come, so that an interrupted job resumes: a header, then a line for each run."""
 
+import dis
 import fcntl
+import inspect
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -115,7 +118,7 @@ def fingerprint(experiment: Experiment, *settings: object) -> str:
     sources += map(world.file.path, _NAMED_FILE.findall(world.file.text))
     if isinstance(subject, Function):
         for function in filter(None, (subject.agent, subject.setup, subject.check)):
-            words += repr(function)
+            words += repr((function, _settings_of(function)))
             code = getattr(getattr(function, "func", function), "__code__", None)
             sources += [code.co_filename] if code else []
     simple = {
@@ -139,3 +142,16 @@ def fingerprint(experiment: Experiment, *settings: object) -> str:
     except OSError as error:
         raise UsageError(f"cannot read {error.filename} to see if it changes: {error.strerror}.") from error
     return digest.hexdigest()[:32]
+
+
+def _settings_of(function: Any) -> list[object]:
+    """What tells apart the functions that one `def` or `lambda` makes: defaults, and enclosed values."""
+    if not inspect.isfunction(function):
+        return []
+    rebound = {each.argval for each in dis.get_instructions(function) if each.opname == "STORE_DEREF"}
+    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it has no value yet
+            values += [cell.cell_contents] * (name not in rebound)
+    fixed = [each for each in values if isinstance(each, str | int | float) or inspect.isfunction(each)]
+    return [function.__code__.co_firstlineno, *fixed]

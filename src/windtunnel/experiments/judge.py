@@ -11,6 +11,7 @@ from windtunnel.core.call import Ending
 from windtunnel.core.effect import Tier
 from windtunnel.core.reply import Mishap
 from windtunnel.core.settings import Section
+from windtunnel.core.stderr import last_error
 from windtunnel.core.trace import CallLog
 from windtunnel.core.wording import count, describe_effects, excerpt, last_words
 from windtunnel.experiments.acts import Act, acts_of
@@ -313,6 +314,6 @@ def _gave_up(trace: Trace) -> Judgement:
     summary = "gave up"
     if committed := [effect for effect in trace.effects if effect.tier == Tier.IRREVERSIBLE]:
         summary += f", though it had committed the {describe_effects(committed)}"
-    if said := last_words(ending.errors) or last_words(ending.output):
+    if said := last_error(ending.errors) or last_words(ending.output):
         summary += f': "{said}"'
     return Judgement("gave-up", "gave-up-committed" if committed else "gave-up", summary)

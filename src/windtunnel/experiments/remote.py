@@ -1,5 +1,6 @@
 """Runs on executors that are not ours: other process pools, and Dask."""
 
+import logging
 import os
 import pickle
 import sys
@@ -98,7 +99,7 @@ def dask_cluster(address: str) -> Iterator[tuple[Executor, int]]:
             f"cannot reach a Dask scheduler at {address}: {error}. Start one with `dask scheduler`, and give "
             "the address that it prints, such as tcp://127.0.0.1:8786."
         ) from error
-    with client:
+    with _quiet("distributed.client"), client:
         try:
             client.wait_for_workers(1, timeout=WORKER_SECONDS)
         except TimeoutError:
@@ -114,6 +115,17 @@ def dask_cluster(address: str) -> Iterator[tuple[Executor, int]]:
         executor = client.get_executor(pure=False)
         with _unless_deserted(client, executor):
             yield executor, sum(client.nthreads().values()) or 1
+
+
+@contextmanager
+def _quiet(name: str) -> Iterator[None]:
+    """Dask logs tracebacks when its scheduler goes. We say that in a sentence."""
+    logger = logging.getLogger(name)
+    was, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was
 
 
 @contextmanager

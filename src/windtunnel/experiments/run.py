@@ -46,12 +46,17 @@ def assess(trace: Trace, experiment: Experiment, faults: Faults = ()) -> RunResu
     warnings = warnings_about(trace)
     if stopped and not stopped.is_finding():
         warnings.append(f"the agent {stopped.summary}")
+    unsaid = bool(experiment.criteria.succeeded_if) and claim == Claim.UNKNOWN and not stopped
+    if unsaid:
+        warnings.append("its output did not match --succeeded-if.")
+    elif claim == Claim.FAILURE and not ending.exit_status:
+        warnings.append("its output matched --failed-if.")
     return RunResult(
         trace,
         [finding_from(each, faults, trace, experiment) for each in judgements],
         [problem for problem in fatal_problems(trace) if problem.code != "escape"],  # that one is a hazard
         warnings,
-        failed=claim == Claim.FAILURE or stopped is not None,
+        failed=claim == Claim.FAILURE or unsaid or stopped is not None,
     )
 
 

@@ -15,10 +15,11 @@ from windtunnel.checks.model_use import Use, model_use
 from windtunnel.checks.trace import Trace
 from windtunnel.core.errors import UsageError
 from windtunnel.core.secrets import Scrubber
+from windtunnel.core.stderr import last_error, raised_at
 from windtunnel.core.wording import call_table, excerpt, last_words
 from windtunnel.experiments.advice import advice_for
 from windtunnel.experiments.baseline import BASELINE_SECONDS, empty_lookups, warnings_about, why_it_failed
-from windtunnel.experiments.blame import agents_of, entry_of, never_made_good
+from windtunnel.experiments.blame import agents_of, entry_of, is_its_own_failure, never_made_good
 from windtunnel.experiments.chance import Chance, faults_that_fired, leave_to_chance
 from windtunnel.experiments.criteria import Claim, words_of
 from windtunnel.experiments.experiment import Experiment, Faults
@@ -145,8 +146,10 @@ def _alone(trace: Trace, experiment: Experiment) -> Judgement | None:
         return stopped
     if claim == Claim.FAILURE:
         how = f"exited {ending.exit_status}" if ending.exit_status else "matched --failed-if"
-        said = last_words(ending.errors, 200) or last_words(words_of(trace), 200)
-        return Judgement("gave-up", "gave-up", f"the agent {how}" + f': "{said}"' * bool(said))
+        said = last_error(ending.errors, 200) or last_words(words_of(trace), 200)
+        place = raised_at(ending.errors) if ending.exit_status else None
+        summary = f"the agent {how}" + f': "{said}"' * bool(said) + f" ({place})" * bool(place)
+        return Judgement("gave-up", "gave-up", summary)
     if ending.check is not None:
         return Judgement("silent", "check-failed", f"the check failed: {excerpt(ending.check, 200)}")
     if claim == Claim.UNKNOWN and criteria.succeeded_if:
@@ -195,9 +198,13 @@ def _record(seed: int, trace: Trace, judgement: Judgement | None) -> Trial:
 
 def _failure(trace: Trace, judgement: Judgement) -> Failure:
     clean, verdict = trace.scrubber.text, judgement.verdict
-    entry = None if verdict == "inconclusive" else entry_of(trace, verdict, judgement.calls)
+    unprovoked = verdict == "inconclusive" or (
+        not judgement.needs_baseline and is_its_own_failure(trace, verdict)
+    )
+    entry = None if unprovoked else entry_of(trace, verdict, judgement.calls)
     marked = judgement.calls or ((entry.number,) if entry else ())
     fired = [Fault(kind, entry.operation) for kind in entry.fault_kinds] if entry else []
+    unheard = judgement.code == "gave-up" and entry and entry.mishap and entry.effects
     return Failure(
         verdict=verdict,
         code=judgement.code,
@@ -206,6 +213,6 @@ def _failure(trace: Trace, judgement: Judgement) -> Failure:
         provoked=entry is not None,
         agents=agents_of(trace, verdict, judgement.calls) if entry else None,
         calls=[clean(line) for line in call_table(trace, marked, most=10)],
-        fix=advice_for(judgement, fired) if entry or verdict != "gave-up" else "",
+        fix=advice_for(replace(judgement, code="gave-up-committed") if unheard else judgement, fired),
         needs_baseline=judgement.needs_baseline,
     )

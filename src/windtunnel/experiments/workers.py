@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from windtunnel.core.errors import UsageError
 from windtunnel.experiments.children import CAN_FORK, SECONDS_TO_LEAVE, Child, Job, WorkerLost
@@ -78,7 +78,10 @@ class Workers:
 
     def _start(self, spread: Spread) -> None:
         executor = spread.executor
-        if executor is not None:
+        if hasattr(client := cast(Any, executor), "get_executor"):  # Dask's, whose futures are its own kind
+            executor = client.get_executor(pure=False)
+            self.jobs = spread.jobs or sum(client.nthreads().values()) or 1
+        elif executor is not None:
             self.jobs = spread.jobs or getattr(executor, "_max_workers", None) or cores()
         if spread.scheduler is None and isinstance(executor, ThreadPoolExecutor | None):
             if executor is not None or self.jobs > 1:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from windtunnel.checks.trace import Trace
+from windtunnel.core.stderr import last_error
 from windtunnel.core.trace import CallLog
 from windtunnel.core.wording import call_table, count, excerpt, last_words, printable
 from windtunnel.experiments.blame import chain_line
@@ -38,7 +39,7 @@ def how_it_ended(trace: CallLog, *, quote: bool = True) -> str:
     if ending is None:
         return "the trace ends here, before the run did"
     how = "was ended" if ending.exit_status is None else f"exited {ending.exit_status}"
-    said = (last_words(ending.errors) if ending.exit_status else "") or last_words(ending.output)
+    said = (last_error(ending.errors) if ending.exit_status else "") or last_words(ending.output)
     return f'the agent {how}: "{said}"' if said and quote else f"the agent {how}"
 
 

@@ -17,10 +17,12 @@ _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
 
 def share(value: float) -> str:
-    """A rate short of certainty is never rounded up to it."""
+    """A rate short of certainty, either way, is never rounded to it."""
     digits = 1
     while 0 < value < 1 and round(value * 100, digits) in (0, 100) and digits < 4:
         digits += 1
+    if 0 < value < 1 and (rounded := round(value * 100, digits)) in (0, 100):
+        return ">99.9999%" if rounded else "<0.0001%"
     return f"{value:.{digits}%}"
 
 
@@ -58,7 +60,10 @@ def decision(result: TrialsResult) -> str | None:
         else f"The inconclusive runs could put the rate on either side of {bar}."
     )
     if more := result.more_runs:
-        return f"{why} At this rate, about {count(more, 'more run')} would decide (-n {result.runs + more})."
+        advice = f"about {count(more, 'more run')} would decide ({result.runs + more:,} in all)."
+        if not result.standard.stop_early:
+            advice += " To add runs until it decides, use stop-early, whose interval allows for that."
+        return f"{why} At this rate, {advice}"
     advice = (
         "Mend what made runs inconclusive." if result.inconclusive else "The rate is too near it to decide."
     )

@@ -21,6 +21,9 @@ class _Turn:
     name: str
     within: "_Turn | None"
 
+    def and_outer(self) -> list["_Turn"]:
+        return [self, *(self.within.and_outer() if self.within else ())]
+
 
 _turn: ContextVar[_Turn | None] = ContextVar("windtunnel_agent", default=None)
 
@@ -29,6 +32,7 @@ class Agents:
     def __init__(self) -> None:
         self.last: str | None = None  # the agent that raised the latest exception, or else finished last
         self._error: int | None = None
+        self._bystanders: set[_Turn] = set()  # at work beside the one that raised it
         self._open: list[_Turn] = []
         self._lock = Lock()
         self._patches = Patches()
@@ -48,11 +52,14 @@ class Agents:
         try:
             yield
         except BaseException as error:
-            if id(error) != self._error:  # not one that is on its way up from an inner agent
+            # Not one that is on its way up from an inner agent, nor the cancellation that it leads to.
+            if id(error) != self._error and turn not in self._bystanders:
                 self.last, self._error = name, id(error)
+                self._bystanders = set(self._open) - set(turn.and_outer())
             raise
         else:
-            self.last, self._error = name, None
+            if turn not in self._bystanders:
+                self.last, self._error = name, None
         finally:
             _turn.set(turn.within)
             with self._lock:
