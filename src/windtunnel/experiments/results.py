@@ -46,6 +46,7 @@ class RunResult:
     warnings: list[str]
     failed: bool  # the agent itself claimed failure, or was ended
     judgement: Judgement | None = None  # beside a baseline, if there was one
+    baseline: Trace | None = field(default=None, repr=False)
 
     @property
     def exit_status(self) -> int:

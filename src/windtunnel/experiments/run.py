@@ -18,6 +18,7 @@ def run_once(experiment: Experiment, faults: Faults, *, compare: bool = False) -
     judge = _judge_from_baselines(experiment) if compare else None
     result = assess(experiment.run_in(world), experiment, faults)
     if judge is not None:
+        result.baseline = judge.baselines[0]
         result.judgement = judge.judge(result.trace, faults)
         is_finding = result.judgement.is_finding(strict=experiment.criteria.strict)
         result.findings = [finding_from(result.judgement, faults, result.trace, experiment)] * is_finding
