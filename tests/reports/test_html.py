@@ -1,6 +1,7 @@
 """The pages as Chromium shows them, from local files."""
 
 import re
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -8,11 +9,13 @@ from playwright.sync_api import sync_playwright
 from tests.trials import agents
 from tests.trials.conftest import ANN
 from windtunnel import hunt, replay, trials
+from windtunnel.experiments.accepted import Acceptance
 from windtunnel.reports.html.run import run_page
 
 pytestmark = pytest.mark.slow
 
 MARKUP = "</pre></script><img src=x onerror=alert(1)><h5 id='injected'>\"&amp;\x1b[31m"
+LONG = "look_up_the_customers_loyalty_tier_in_the_legacy_enterprise_resource_planning_system"
 SECRET = "sk_live_abcdefgh12345678"
 
 
@@ -32,11 +35,24 @@ def fails_in_markup(world):
         raise ValueError(f"{MARKUP} {SECRET}")
 
 
+def long_winded(world):
+    def look_up():
+        return {"tier": "gold"}
+
+    look_up.__name__ = LONG
+    agents.careless()
+    world.tool(look_up)()
+    agents.stripe("GET", "customers")
+
+
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     (world := folder / "world.toml").write_text(ANN)
-    hunt(agent, world=world).write_html(folder / "hunt.html")
+    (found := hunt(agent, world=world)).write_html(folder / "hunt.html")
+    Acceptance(None, folder / "accepted.json").apply(found)
+    found.write_html(folder / "accepted.html")
+    hunt(long_winded, world=world).write_html(folder / "long.html")
     trials(fails_in_markup, 20, world=world, fault_rate=0.1, min_pass=0.9).write_html(folder / "trials.html")
     run = replay(agent, "lost-reply@stripe.refunds.create", world=world)
     (folder / "run.html").write_text(run_page(run, MARKUP), encoding="utf-8")
@@ -106,13 +122,81 @@ def test_the_keyboard_alone_will_do(show):
     assert page.locator(".grid button[tabindex='0']").count() == 1
 
 
+def test_home_and_end_reach_the_ends_and_the_names_never_cover_the_focused_cell(show):
+    page = show("long")
+    page.set_viewport_size({"width": 620, "height": 700})
+    cells, row = page.locator(".grid button"), page.locator(".grid tbody tr").last.locator("button")
+    cells.first.focus()
+    on_top = """(it) => {
+        const { left, top } = it.getBoundingClientRect();
+        return it === document.activeElement && it.contains(document.elementFromPoint(left + 4, top + 9));
+    }"""
+    for key, cell in {
+        "Control+End": row.last,
+        "Home": row.first,
+        "End": row.last,
+        "Control+Home": cells.first,
+    }.items():
+        page.keyboard.press(key)
+        assert cell.evaluate(on_top), key
+
+
+@pytest.mark.parametrize(("name", "width"), [("long", 390), ("long", 1280), ("trials", 390)])
+def test_a_long_name_or_a_narrow_screen_pushes_nothing_out_of_sight(show, name, width):
+    page = show(name)
+    page.set_viewport_size({"width": width, "height": 700})
+    assert name != "long" or LONG in page.locator(".card.warn").first.inner_text()
+    overflows = "all => all.map((it) => it.scrollWidth - it.clientWidth)"
+    assert set(page.locator("html, .scrolls, .card").evaluate_all(overflows)) == {0}
+    assert all(each.bounding_box()["height"] >= 12 for each in page.locator(".plot text").all())
+
+
+def test_on_a_phone_names_break_between_their_parts(show):
+    page = show("run")
+    page.set_viewport_size({"width": 340, "height": 700})
+    lines_a_part = """all => all.flatMap((it) => [...it.childNodes].filter((it) => it.data).map((part) => {
+        const range = new Range();
+        range.selectNode(part);
+        return range.getClientRects().length;
+    }))"""
+    assert set(page.locator(".calls code").evaluate_all(lines_a_part)) == {1}
+
+
 def test_each_cell_says_its_verdict_in_words(show):
-    cells = (
-        show("hunt")
-        .locator(".grid button")
-        .evaluate_all("all => all.map((it) => [it.ariaLabel, it.innerText])")
-    )
-    assert len(cells) > 15 and all(f": {text.split()[-1]}," in label for label, text in cells)
+    cells = show("hunt").locator(".grid button")
+    said = cells.evaluate_all("all => all.map((it) => [it.ariaLabel, it.innerText])")
+    assert len(said) > 15
+    assert all(re.findall(r"[a-z-]+", label.split(": ")[1])[:-1] == text.split()[1:] for label, text in said)
+
+
+def test_giving_up_after_an_effect_is_told_from_giving_up(show):
+    page = show("long")
+    cell = page.get_by_label("server-error on stripe.customers.list: gave-up (committed)")
+    assert "committed" in cell.inner_text() and "gave-up (committed)" in page.locator(".legend").inner_text()
+    page.locator("li", has_text="though it had committed the refund of ch_1").get_by_role("button").click()
+    assert "committed the refund" in page.locator("dialog[open] details[open]").inner_text()
+
+
+def test_accepted_cells_do_not_look_like_new_findings(show):
+    def harm(name):
+        cells = show(name).locator(".grid button", has_text="harm")
+        return {"accepted" in each for each in cells.all_inner_texts()}, cells.evaluate_all(COLOURS)[0]
+
+    new, accepted = harm("hunt"), harm("accepted")
+    assert (new[0], accepted[0]) == ({False}, {True}) and new[1] != accepted[1]
+
+
+def test_a_compared_run_stands_beside_its_baseline(show):
+    usual, faulted = show("run").locator(".divergence + tr td").all_inner_texts()
+    assert "200, committed" in usual and "reply lost" in faulted
+
+
+@pytest.mark.parametrize("name", ["long", "trials", "run"])
+def test_headings_skip_no_level_and_replays_have_a_label(show, name):
+    page = show(name)
+    levels = page.locator("h1, h2, h3").evaluate_all("all => all.map((it) => +it.tagName[1])")
+    assert 3 in levels and all(after <= before + 1 for before, after in pairwise(levels))
+    assert page.locator(".command").first.inner_text().startswith("Replay:")
 
 
 COLOURS = """all => all.map((it) => {
@@ -128,7 +212,7 @@ def luminance(colour):
     return sum(weight * each for weight, each in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
 
 
-@pytest.mark.parametrize("name", ["hunt", "trials"])
+@pytest.mark.parametrize("name", ["hunt", "accepted", "trials"])
 def test_light_and_dark_both_read_well(show, name):
     page = show(name)
     for scheme in ("light", "dark"):
@@ -159,9 +243,22 @@ def test_trials_plot_the_interval_and_the_trajectories(show):
     rate = float(re.search(r"is ([\d.]+)%", interval.get_attribute("aria-label"))[1])
     dot, needed = (interval.locator(it).first.bounding_box()["x"] for it in (".dot", ".level"))
     assert rate < 90 and dot < needed
+    assert interval.locator(".dot").count() == 3 and interval.locator(".level").count() == 1
+    lost = page.get_by_role("img", name=re.compile("lost here")).first
+    drawn = float(lost.locator(".bad").get_attribute("width")) / 2
+    assert drawn == pytest.approx(float(lost.get_attribute("aria-label").partition("%")[0]), abs=0.1)
     bars = page.get_by_role("img", name=re.compile("% of runs"))
     widths = bars.locator("rect:not(.track)").evaluate_all("all => all.map((it) => it.width.baseVal.value)")
     assert bars.count() > 2 and sum(widths) == pytest.approx(200)
+
+
+def test_the_axis_of_the_pass_rate_reaches_down_to_an_opening_failure(show, pages):
+    def fails_first(world):
+        assert world.seed % 100
+
+    trials(fails_first, 30).write_html(pages / "opening.html")
+    plot = show("opening").get_by_role("img", name=re.compile("as the runs came in"))
+    assert {"0%", "100%"} <= set(plot.locator("text").all_text_contents())
 
 
 def test_a_long_run_makes_a_short_page(tmp_path):

@@ -10,7 +10,7 @@ from windtunnel.core.call import Call
 from windtunnel.core.effect import Tier
 from windtunnel.core.wording import count, describe_call, excerpt
 from windtunnel.reports.html.markup import Html, tag
-from windtunnel.reports.html.page import badge
+from windtunnel.reports.html.page import badge, breakable
 from windtunnel.reports.terminal import how_it_ended
 
 Pair = tuple[Call | None, Call | None]
@@ -110,7 +110,7 @@ def _cell(call: Call | None, trace: Trace, marked: Collection[int] = ()) -> Html
         "td",
         tag("span", call.number, class_="ordinal"),
         call.agent and tag("span", clean(call.agent), class_="agent"),
-        tag("code", clean(call.operation)),
+        tag("code", breakable(clean(call.operation))),
         [badge(kind, "warn", "↯") for kind in call.fault_kinds],
         badge("here", "bad", "◀") if call.number in marked else None,
         tag("div", excerpt(clean(describe_call(call)), 160), tag("span", map(clean, asides), class_="muted")),

@@ -4,7 +4,7 @@ from windtunnel.core.wording import count
 from windtunnel.experiments.blame import chain_line
 from windtunnel.experiments.results import Finding
 from windtunnel.reports.html.markup import Content, Html, tag
-from windtunnel.reports.html.page import badge, card, command
+from windtunnel.reports.html.page import badge, card, replay
 from windtunnel.reports.models import model_lines
 
 # The tone, the sign and the meaning of each. Any other verdict is a finding.
@@ -48,6 +48,6 @@ def finding_card(finding: Finding, *more: Content, accepted: bool = False) -> Ht
         chain and tag("p", clean(chain)),
         [tag("p", clean(line)) for line in model_lines(finding.trace, finding.calls)],
         finding.fix and tag("p", tag("b", "Fix: "), finding.fix),
-        command(finding.replay),
+        replay(finding.replay),
         tone="calm" if accepted else looks(finding.verdict)[0],
     )

@@ -1,19 +1,27 @@
 """A hunt as a page: its findings, and a grid of operations by faults that opens each run."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from typing import NamedTuple
 
 from windtunnel.core.wording import count
 from windtunnel.experiments.blame import chain_line
 from windtunnel.experiments.judge import severity
 from windtunnel.experiments.results import Attempt, Finding, HuntResult
 from windtunnel.faults.catalogue import CATALOGUE
+from windtunnel.faults.spec import Fault
 from windtunnel.reports.html.calls import alone, beside
-from windtunnel.reports.html.findings import VERDICTS, finding_card, looks, verdict_badge
+from windtunnel.reports.html.findings import VERDICTS, finding_card, looks
 from windtunnel.reports.html.markup import Content, Html, tag
-from windtunnel.reports.html.page import badge, card, headline, notes, page, section
+from windtunnel.reports.html.page import badge, breakable, headline, notes, page, section, warnings
 from windtunnel.reports.models import cost_lines, model_lines
 
 Place = tuple[str, str]  # an operation, and a kind of fault
+
+COMMITTED_SHOWN = 5
+_ASIDES = {
+    "accepted": "a known finding, which does not fail the hunt",
+    "committed": "said that it failed, though it had done something irreversible",
+}
 
 
 def hunt_page(result: HuntResult, subject: str = "") -> str:
@@ -24,9 +32,37 @@ def hunt_page(result: HuntResult, subject: str = "") -> str:
     return _Page(result).render(subject)
 
 
-def _rank(verdict: str) -> tuple[int, int]:
-    """Lower is worse."""
-    return severity(verdict), [*VERDICTS, verdict].index(verdict)
+class _Status(NamedTuple):
+    """What came of a run."""
+
+    verdict: str
+    is_new: bool  # a finding, and not an accepted one
+    aside: str  # a key of _ASIDES, or nothing
+
+    @property
+    def words(self) -> str:
+        return f"{self.verdict} ({self.aside})" if self.aside else self.verdict
+
+    @property
+    def tone(self) -> str:
+        return {"accepted": "calm accepted", "committed": "warn"}.get(self.aside, looks(self.verdict)[0])
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """Lower is worse. What is accepted never hides what is new."""
+        order = [*VERDICTS, self.verdict].index(self.verdict)
+        return not self.is_new, severity(self.verdict), order, not self.aside
+
+    def badge(self) -> Html:
+        return badge(self.words, self.tone, looks(self.verdict)[1])
+
+
+def _shows(attempt: Attempt, finding: Finding) -> bool:
+    """A finding names its smallest plan, so a run that shows it may have more faults."""
+    if (attempt.judgement.verdict, attempt.judgement.code) != (finding.verdict, finding.code):
+        return False
+    struck = {(fault.operation, fault.family) for fault in attempt.faults}
+    return all((fault.operation, fault.family) in struck for fault in map(Fault.parse, finding.faults))
 
 
 class _Page:
@@ -36,7 +72,7 @@ class _Page:
         self._clean = self._baseline.scrubber.text
         # A plan that was run again to confirm it is shown once, by its worst run.
         plans: dict[tuple[str, ...], Attempt] = {}
-        for attempt in sorted(result.attempts, key=lambda each: _rank(each.judgement.verdict)):
+        for attempt in sorted(result.attempts, key=lambda each: self._status(each).rank):
             plans.setdefault(tuple(attempt.specs), attempt)
         self._ids = {specs: f"run-{number}" for number, specs in enumerate(plans, 1)}
         listed = (*result.findings, *result.accepted, *result.unverified, *result.inconclusive)
@@ -45,7 +81,15 @@ class _Page:
         for _, attempt in sorted(plans.items(), key=lambda each: each[0] not in self._findings):
             self._cells[attempt.faults[-1].operation, attempt.faults[-1].name].append(attempt)
         for attempts in self._cells.values():
-            attempts.sort(key=lambda each: _rank(each.judgement.verdict))
+            attempts.sort(key=lambda each: self._status(each).rank)
+
+    def _status(self, attempt: Attempt) -> _Status:
+        judgement = attempt.judgement
+        is_listed = any(_shows(attempt, each) for each in self._result.findings)
+        if not is_listed and any(_shows(attempt, each) for each in self._result.accepted):
+            return _Status(judgement.verdict, False, "accepted")
+        aside = "committed" * (judgement.code == "gave-up-committed")
+        return _Status(judgement.verdict, is_listed or judgement.is_finding(), aside)
 
     def render(self, subject: str) -> str:
         result = self._result
@@ -56,17 +100,19 @@ class _Page:
             if result.stopped
             else f"{found} in {count(result.runs, 'run')}"
         )
-        warnings = [*filter(None, [result.stopped]), *result.warnings]
+        title += f", and {len(result.accepted):,} accepted" * bool(result.accepted and not result.stopped)
         costs = cost_lines([*result.baselines, *(each.trace for each in result.attempts)])
         untried = [f"Not tried: {each}." for each in result.not_tried]
         marked = {number for each in result.findings if not each.faults for number in each.calls}
         return page(
             title,
             headline(self._mark(), title, self._tally(), [(tag("br"), each) for each in costs]),
-            [card(self._clean(each), tone="warn") for each in warnings],
-            [self._card(each) for each in result.findings],
+            result.stopped and warnings([self._clean(result.stopped)], "Why it stopped"),
+            warnings(map(self._clean, result.warnings)),
+            self._listed(f"{noun.capitalize()}s", result.findings),
             self._grid(),
             notes(map(self._clean, untried)),
+            self._committed(),
             self._listed("For a person to read", result.unverified),
             self._listed("Inconclusive", result.inconclusive),
             self._listed("Accepted", result.accepted),
@@ -83,17 +129,35 @@ class _Page:
 
     def _tally(self) -> str:
         result = self._result
-        verdicts = sorted(result.verdicts.items(), key=lambda each: _rank(each[0]))
-        parts = [f"{number:,} {verdict}" for verdict, number in verdicts]
-        return " · ".join([*parts, f"{result.seconds:.0f} s", *["interrupted"] * result.interrupted])
+        statuses = sorted(map(self._status, result.attempts), key=lambda each: each.rank)
+        runs = " · ".join(f"{n:,} {words}" for words, n in Counter(each.words for each in statuses).items())
+        ended = "Interrupted after" if result.interrupted else "Took"
+        return f"Runs by verdict: {runs}. " * bool(runs) + f"{ended} {result.seconds:.0f} s."
+
+    def _committed(self) -> Content:
+        alike: dict[str, list[Attempt]] = defaultdict(list)
+        for attempt in self._result.attempts:
+            if (status := self._status(attempt)).aside == "committed" and not status.is_new:
+                what = attempt.trace.scrubber.text(attempt.judgement.summary).partition(': "')[0]
+                alike[what].append(attempt)
+        lines: list[Content] = [
+            (f"In {count(len(runs), 'run')} it {what}.", self._opener(runs[0].specs))
+            for what, runs in list(alike.items())[:COMMITTED_SHOWN]
+        ]
+        lines += [f"And {len(alike) - COMMITTED_SHOWN:,} more, in the grid."] * (len(alike) > COMMITTED_SHOWN)
+        note = "Not a finding, but whoever runs the task again may repeat the effect."
+        return bool(lines) and section("Gave up after committing an effect", notes(lines), note=note)
 
     def _listed(self, title: str, findings: list[Finding]) -> Content:
         return section(title, [self._card(each) for each in findings]) if findings else None
 
     def _card(self, finding: Finding) -> Html:
-        run = self._ids.get(tuple(finding.faults))
-        button = run and tag("button", "Show the calls", type="button", data_opens=run, class_="aside")
-        return finding_card(finding, button, accepted=any(each is finding for each in self._result.accepted))
+        accepted = any(each is finding for each in self._result.accepted)
+        return finding_card(finding, self._opener(finding.faults), accepted=accepted)
+
+    def _opener(self, specs: list[str]) -> Content:
+        run = self._ids.get(tuple(specs))
+        return run and tag("button", "Show the calls", type="button", data_opens=run, class_="aside")
 
     def _grid(self) -> Content:
         if not self._cells:
@@ -118,48 +182,51 @@ class _Page:
         rows = [
             tag(
                 "tr",
-                tag("th", tag("code", self._clean(operation)), scope="row"),
+                tag("th", tag("code", breakable(self._clean(operation))), scope="row"),
                 [self._cell((operation, kind), entry) for kind in kinds],
             )
             for operation in operations
         ]
-        present = sorted({each[0].judgement.verdict for each in self._cells.values()}, key=_rank)
+        present = sorted((self._status(each[0]) for each in self._cells.values()), key=lambda each: each.rank)
+        legend = [
+            tag("li", each.badge(), " ", _ASIDES.get(each.aside) or looks(each.verdict)[2])
+            for each in dict.fromkeys(present)
+        ]
+        if len(self._cells) < len(operations) * len(kinds):
+            words = " not tried: the fault does not fit the call, or the hunt ended first"
+            legend.append(tag("li", tag("b", "·"), words, class_="untried"))
         return section(
             "Operations by faults",
             tag("div", tag("table", tag("thead", head), tag("tbody", rows), class_="grid"), class_="scrolls"),
-            tag(
-                "ul",
-                [tag("li", verdict_badge(each), " ", looks(each)[2]) for each in present],
-                class_="legend",
-            ),
+            tag("ul", legend, class_="legend"),
             note="A cell shows the worst of its runs. Open it to see the calls beside the baseline's.",
         )
 
     def _cell(self, place: Place, entry: Place) -> Html:
         if not (attempts := self._cells.get(place)):
-            return tag("td", tag("span", "not tried", class_="hidden"))
-        verdict = attempts[0].judgement.verdict
-        tone, sign, _ = looks(verdict)
-        name = self._clean(f"{place[1]} on {place[0]}: {verdict}, {count(len(attempts), 'plan')}")
+            dot = tag("b", "·", aria_hidden="true")
+            return tag("td", dot, tag("span", "not tried", class_="hidden"), class_="untried")
+        status = self._status(attempts[0])
+        name = self._clean(f"{place[1]} on {place[0]}: {status.words}, {count(len(attempts), 'plan')}")
         button = tag(
             "button",
-            tag("b", sign),
-            tag("small", verdict),
+            tag("b", looks(status.verdict)[1]),
+            [(" ", tag("small", word)) for word in (status.verdict, status.aside) if word],
             type="button",
-            class_=tone,
+            class_=status.tone + " new" * status.is_new,
             title=name,
             aria_label=name,
             aria_haspopup="dialog",
             tabindex=0 if place == entry else -1,
             data_opens=self._ids[tuple(attempts[0].specs)],
         )
-        return tag("td", button)
+        return tag("td", button, data_head=place[1])
 
     def _dialog(self, place: Place, attempts: list[Attempt]) -> Html:
         title = self._clean(f"{place[1]} on {place[0]}")
         head = tag(
             "header",
-            tag("div", tag("h2", title), tag("p", CATALOGUE[place[1]].summary, class_="muted")),
+            tag("div", tag("h2", breakable(title)), tag("p", CATALOGUE[place[1]].summary, class_="muted")),
             tag("button", "Close", type="button", data_close=True),
         )
         return tag("dialog", tag("div", head, map(self._run, attempts)), aria_label=title)
@@ -167,12 +234,11 @@ class _Page:
     def _run(self, attempt: Attempt) -> Html:
         judgement, trace = attempt.judgement, attempt.trace
         clean = trace.scrubber.text
+        plan = clean(" ".join(attempt.specs))
         chain = judgement.verdict != "recovered" and chain_line(trace, judgement.verdict, judgement.calls)
         return tag(
             "details",
-            tag(
-                "summary", verdict_badge(judgement.verdict), " ", tag("code", clean(" ".join(attempt.specs)))
-            ),
+            tag("summary", self._status(attempt).badge(), " ", tag("code", breakable(plan))),
             tag("p", clean(judgement.summary) or looks(judgement.verdict)[2]),
             chain and tag("p", clean(chain)),
             [tag("p", clean(line)) for line in model_lines(trace, judgement.calls)],

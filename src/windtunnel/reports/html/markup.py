@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from windtunnel.core.wording import printable
 
-_VOID = frozenset({"br", "meta", "link", "col"})
+_VOID = frozenset({"br", "meta", "link", "col", "wbr"})
 
 
 class Html(str):

@@ -10,21 +10,28 @@ document.addEventListener("click", ({ target }) => {
   if (button.dataset.opens) openRun(document.getElementById(button.dataset.opens));
 });
 
-// The grid is one stop for Tab, and arrows move within it.
+// The grid is one stop for Tab. Arrows move within it, and Home and End to the ends of a row or, with Ctrl, of all.
 document.addEventListener("keydown", (event) => {
-  const step = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key];
   const cell = event.target.closest(".grid td");
-  if (!step || !cell) return;
+  if (!cell || event.altKey || event.metaKey) return;
+  const within = (part, which = "td") => [...cell.closest(part).querySelectorAll(`${which} > button`)];
+  const row = within("tr");
+  const column = within("table", `td:nth-child(${cell.cellIndex + 1})`);
+  const step = (line, by) => line[line.indexOf(event.target) + by] ?? event.target;
+  const ends = event.ctrlKey ? within("table") : row;
+  const next = {
+    ArrowLeft: step(row, -1),
+    ArrowRight: step(row, 1),
+    ArrowUp: step(column, -1),
+    ArrowDown: step(column, 1),
+    Home: ends[0],
+    End: ends.at(-1),
+  }[event.key];
+  if (!next) return;
   event.preventDefault();
-  const rows = cell.closest("table").rows;
-  let [row, column] = [cell.parentElement.rowIndex, cell.cellIndex];
-  for (let next; (next = rows[(row += step[0])]?.cells[(column += step[1])]); ) {
-    const button = next.querySelector("button");
-    if (button) {
-      [event.target.tabIndex, button.tabIndex] = [-1, 0];
-      return button.focus();
-    }
-  }
+  for (const each of within("table")) each.tabIndex = each === next ? 0 : -1;
+  next.focus({ preventScroll: true });
+  next.scrollIntoView({ block: "nearest", inline: "nearest" });
 });
 
 function switchTheme() {

@@ -1,9 +1,11 @@
 """The page around every report, and the parts that reports share."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from importlib.resources import files
+from itertools import starmap
 from pathlib import Path
 
 from windtunnel.core.files import replacing
@@ -41,6 +43,12 @@ def write_page(document: str, path: Path) -> None:
         file.write(document.encode())
 
 
+def breakable(name: str) -> Html:
+    """A name that wraps between its parts."""
+    first, *rest = re.split(r"(?<=[._/@])(?=[^\W\d_])", name)
+    return join(first, ((tag("wbr"), part) for part in rest))
+
+
 def badge(word: str, tone: str, sign: str | None = None) -> Html:
     """The tone is a key of SIGNS."""
     return tag("span", tag("b", sign or SIGNS[tone], aria_hidden="true"), word, class_=f"badge {tone}")
@@ -58,6 +66,11 @@ def card(*body: Content, tone: str = "") -> Html:
     return tag("div", *body, class_=f"card {tone}".strip())
 
 
+def warnings(texts: Iterable[str], title: str = "Warnings") -> Content:
+    cards = [card(breakable(text), tone="warn") for text in texts]
+    return section(title, cards) if cards else None
+
+
 def figures(pairs: Iterable[tuple[Content, Content]]) -> Html:
     """A row of large numbers, each over its label."""
     return tag(
@@ -65,22 +78,25 @@ def figures(pairs: Iterable[tuple[Content, Content]]) -> Html:
     )
 
 
-def table(heads: Sequence[Content], rows: Iterable[Sequence[Content]], numeric: Iterable[int] = ()) -> Html:
-    """The columns whose indexes are in `numeric` align right."""
+def table(heads: Sequence[str], rows: Iterable[Sequence[Content]], numeric: Iterable[int] = ()) -> Html:
+    """The columns whose indexes are in `numeric` align right. On a phone, a wide table stacks its cells."""
     classes = dict.fromkeys(numeric, "number")
+    labels = dict(enumerate(heads)) if len(heads) > 2 else {}
 
-    def row(name: str, cells: Sequence[Content]) -> Html:
-        return tag("tr", (tag(name, cell, class_=classes.get(index)) for index, cell in enumerate(cells)))
+    def cell(column: int, content: Content) -> Html:
+        return tag("td", content, class_=classes.get(column), data_head=labels.get(column))
 
-    body = tag("tbody", (row("td", cells) for cells in rows))
-    return tag("div", tag("table", tag("thead", row("th", heads)), body), class_="scrolls")
-
-
-def command(text: str) -> Html:
-    """With a button that copies it."""
-    return tag(
-        "div", tag("code", text), tag("button", "Copy", type="button", data_copy=True), class_="command"
+    head = tag(
+        "tr", (tag("th" if each else "td", each, class_=classes.get(n)) for n, each in enumerate(heads))
     )
+    body = tag("thead", head), tag("tbody", (tag("tr", starmap(cell, enumerate(row))) for row in rows))
+    return tag("div", tag("table", body, class_="stacks" if labels else None), class_="scrolls", tabindex=0)
+
+
+def replay(command: str) -> Html:
+    """With a button that copies it."""
+    copy = tag("button", "Copy", type="button", data_copy=True)
+    return tag("div", tag("b", "Replay:"), tag("code", command), copy, class_="command")
 
 
 def notes(texts: Iterable[Content]) -> Html:

@@ -1,16 +1,19 @@
-"""Plots, as inline SVG that takes its colours from the page."""
+"""Plots, as inline SVG that takes its colours from the page.
+
+An x is a percentage and a y is in pixels, so a plot fits any width and its text keeps its size.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from windtunnel.reports.html.markup import Html, tag
+from windtunnel.reports.html.markup import Content, Html, tag
 
 Point = tuple[float, float]
 Format = Callable[[float], str]
 
-WIDTH, HEIGHT = 520, 220
-LEFT, RIGHT, TOP, BOTTOM = 52, 20, 14, 40
+TOP, FLOOR = 8, 176  # of a line plot
+ROW = 50  # of an interval plot
 _DASHES = (None, "6 4", "2 3", "9 3 2 3")  # so that lines differ by more than colour
 
 
@@ -48,12 +51,28 @@ class _Axis:
         return [each * step for each in range(first, last + 1)]
 
 
-def _svg(label: str, width: float, height: float, *parts: Html | list[Html], kind: str = "plot") -> Html:
-    return tag("svg", *parts, viewBox=f"0 0 {width} {height}", role="img", aria_label=label, class_=kind)
+def _svg(label: str, width: float, height: float, *parts: Content, kind: str) -> Html:
+    box = {"viewBox": f"0 0 {width} {height}", "preserveAspectRatio": "none"}
+    return tag(
+        "svg", *parts, **box, role="img", aria_label=label, aria_hidden=not label and "true", class_=kind
+    )
 
 
-def _text(words: str, x: float, y: float, anchor: str = "middle", kind: str | None = None) -> Html:
-    return tag("text", words, x=x, y=y, text_anchor=anchor, class_=kind)
+def _figure(label: str, height: float, parts: Content, keys: list[Html], kind: str) -> Html:
+    plot = tag("svg", parts, height=height, role="img", aria_label=label)
+    return tag("figure", plot, tag("figcaption", keys) if keys else None, class_=f"plot {kind}")
+
+
+def _key(name: str, **style: object) -> Html:
+    return tag("span", _svg("", 24, 8, tag("polyline", points="0,4 24,4", **style), kind="key"), name)
+
+
+def _text(words: Content, x: float, y: float, anchor: str = "middle", **more: object) -> Html:
+    return tag("text", words, x=f"{x}%", y=y, text_anchor=anchor, **more)
+
+
+def _rule(start: Point, end: Point, kind: str) -> Html:
+    return tag("line", x1=f"{start[0]}%", y1=start[1], x2=f"{end[0]}%", y2=end[1], class_=kind)
 
 
 def line_plot(
@@ -70,36 +89,35 @@ def line_plot(
     """`label` says in words what it shows. `levels` are named horizontal rules, `events` vertical ones."""
     xs = [x for line in lines for x, _ in line.points] or [0]
     ys = [y for line in lines for _, y in line.points] + [y for line in lines for *_, y in line.band]
-    across = _Axis(min(xs), max(xs), LEFT, WIDTH - RIGHT)
-    up = _Axis(*(y_range or (min([0, *ys]), max(ys, default=0) * 1.05 or 1)), HEIGHT - BOTTOM, TOP)
+    across = _Axis(min(xs), max(xs), 0, 100)
+    up = _Axis(*(y_range or (min([0, *ys]), max(ys, default=0) * 1.05 or 1)), FLOOR, TOP)
 
     def path(points: Sequence[Point]) -> str:
         return " ".join(f"{across.at(x)},{up.at(y)}" for x, y in points)
 
-    def rule(y: float, kind: str) -> Html:
-        return tag("line", x1=LEFT, x2=WIDTH - RIGHT, y1=up.at(y), y2=up.at(y), class_=kind)
-
-    parts = [_text(x_title, (LEFT + WIDTH - RIGHT) / 2, HEIGHT - 4)]
+    parts = [_text(x_title, 50, FLOOR + 36)]
     for y in up.ticks():
-        parts += [rule(y, "gridline"), _text(y_format(y), LEFT - 8, up.at(y) + 4, "end")]
+        parts.append(_rule((0, up.at(y)), (100, up.at(y)), "gridline"))
+        parts.append(_text(y_format(y), 0, up.at(y) + 4, "end", dx=-8))
     whole = all(float(x).is_integer() for x in xs)
-    parts += [_text(x_format(x), across.at(x), HEIGHT - BOTTOM + 17) for x in across.ticks(whole)]
-    keys = []
+    parts += [_text(x_format(x), across.at(x), FLOOR + 18) for x in across.ticks(whole)]
+    shapes, keys = [], []
     for index, line in enumerate(lines):
         outline = [(x, low) for x, low, _ in line.band] + [(x, high) for x, _, high in reversed(line.band)]
         style = {"class_": f"line series{index % 4}", "stroke_dasharray": _DASHES[index % 4]}
-        parts.append(tag("polygon", points=path(outline), class_=f"band series{index % 4}"))
-        parts.append(tag("polyline", points=path([*line.points, *line.points[-1:]]), **style))
-        sample = _svg("", 24, 8, tag("polyline", points="0,4 24,4", **style), kind="key")
-        keys.append(tag("span", sample, line.name))
+        shapes.append(tag("polygon", points=path(outline), class_=f"band series{index % 4}"))
+        shapes.append(tag("polyline", points=path([*line.points, *line.points[-1:]]), **style))
+        keys.append(_key(line.name, **style))
+    parts.append(tag("svg", shapes, height=FLOOR, viewBox=f"0 0 100 {FLOOR}", preserveAspectRatio="none"))
     for y, name in levels:
-        parts += [rule(y, "level"), _text(name, WIDTH - RIGHT, up.at(y) - 5, "end", "strong")]
+        parts.append(_rule((0, up.at(y)), (100, up.at(y)), "level"))
+        keys.append(_key(name, class_="level"))
     for x, name in events:
-        at, left = across.at(x), across.at(x) > WIDTH / 2
-        parts.append(tag("line", x1=at, x2=at, y1=TOP, y2=HEIGHT - BOTTOM, class_="level"))
-        parts.append(_text(name, at + (-5 if left else 5), TOP + 10, "end" if left else "start", "strong"))
-    legend = tag("figcaption", keys) if len(lines) > 1 else None
-    return tag("figure", _svg(label, WIDTH, HEIGHT, parts), legend)
+        at = across.at(x)
+        anchor, shift = ("end", -5) if at > 50 else ("start", 5)
+        parts.append(_rule((at, TOP), (at, FLOOR), "level"))
+        parts.append(_text(name, at, TOP + 10, anchor, dx=shift, class_="strong"))
+    return _figure(label, FLOOR + 42, parts, keys if len(keys) > 1 else [], "lines")
 
 
 def interval_plot(
@@ -109,29 +127,29 @@ def interval_plot(
     x_range: Point | None = None,
     x_format: Format = percent,
     level: tuple[float, str] | None = None,
+    level_rows: int | None = None,
 ) -> Html:
-    """A row for each (name, low, estimate, high), on one axis."""
+    """A row for each (name, low, estimate, high). The level crosses the first `level_rows`, or all."""
     marks = [value for _, *values in rows for value in values] + ([level[0]] if level else [])
     margin = (max(marks) - min(marks)) * 0.15 or 0.01
-    left = 28 + 6.5 * max(len(name) for name, *_ in rows)
-    across = _Axis(*(x_range or (max(0, min(marks) - margin), max(marks) + margin)), left, WIDTH - 28)
-    floor = 24 + 46 * len(rows)
-    parts = []
-    for x in across.ticks():
-        parts.append(tag("line", x1=across.at(x), x2=across.at(x), y1=18, y2=floor, class_="gridline"))
-        parts.append(_text(x_format(x), across.at(x), floor + 16))
-    if level:
-        at = across.at(level[0])
-        parts.append(tag("line", x1=at, x2=at, y1=16, y2=floor, class_="level"))
-        parts.append(_text(level[1], at, 11, "end" if at > WIDTH - 60 else "middle", "strong"))
+    across = _Axis(*(x_range or (max(0, min(marks) - margin), max(marks) + margin)), 0, 100)
+    parts = [_text(x_format(x), across.at(x), ROW * len(rows) + 12) for x in across.ticks()]
     for index, (name, low, estimate, high) in enumerate(rows):
-        y, start, end = 52 + 46 * index, across.at(low), across.at(high)
-        parts.append(_text(name, left - 12, y + 4, "end", "strong"))
-        parts.append(tag("path", d=f"M{start} {y - 6}v12m0 -6H{end}m0 -6v12", class_="line series0"))
-        parts.append(tag("circle", cx=across.at(estimate), cy=y, r=5, class_="dot series0"))
-        middle = min(WIDTH - 60, max(left + 40, (start + end) / 2))
-        parts.append(_text(f"{x_format(low)} to {x_format(high)}", middle, y - 13, kind="strong"))
-    return tag("figure", _svg(label, WIDTH, floor + 22, parts))
+        y, start, end = ROW * index + 32, across.at(low), across.at(high)
+
+        def upright(x: float, reach: float, kind: str, y: float = y) -> Html:
+            return _rule((x, y - reach), (x, y + reach), kind)
+
+        words = tag("tspan", name, class_="strong"), f" {x_format(low)} to {x_format(high)}"
+        parts += [_text(words, 0, y - 18, "start"), _rule((0, y), (100, y), "gridline")]
+        parts += [upright(across.at(x), 10, "gridline") for x in across.ticks()]
+        parts += [upright(x, 6, "line series0") for x in (start, end)]
+        parts.append(_rule((start, y), (end, y), "line series0"))
+        parts.append(tag("circle", cx=f"{across.at(estimate)}%", cy=y, r=5, class_="dot series0"))
+        if level and index < (level_rows or len(rows)):
+            parts.append(upright(across.at(level[0]), 13, "level"))
+    keys = [_key(level[1], class_="level")] if level else []
+    return _figure(label, ROW * len(rows) + 20, parts, keys, "intervals")
 
 
 def bar(label: str, parts: Sequence[tuple[float, str]]) -> Html:

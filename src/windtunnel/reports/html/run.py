@@ -2,10 +2,10 @@
 
 from windtunnel.core.wording import count
 from windtunnel.experiments.results import RunResult
-from windtunnel.reports.html.calls import alone
-from windtunnel.reports.html.findings import finding_card, verdict_badge
+from windtunnel.reports.html.calls import alone, beside
+from windtunnel.reports.html.findings import finding_card, looks, verdict_badge
 from windtunnel.reports.html.markup import tag
-from windtunnel.reports.html.page import badge, headline, notes, page, section
+from windtunnel.reports.html.page import badge, headline, page, section, warnings
 from windtunnel.reports.models import cost_lines
 
 
@@ -16,16 +16,18 @@ def run_page(result: RunResult, subject: str = "") -> str:
     if result.judgement and not result.problems:
         mark = verdict_badge(result.judgement.verdict)
     title = f"{count(len(result.findings), 'finding')} in {count(len(trace), 'call')}"
-    remarks = [f"{each.code}: {each.message}" for each in result.problems] + result.warnings
-    remarks += cost_lines([trace])
+    details = [f"Seed {trace.header.seed}, {' '.join(trace.header.faults) or 'no faults'}"]
     marked = {number for finding in result.findings for number in finding.calls}
+    if (judgement := result.judgement) and not result.findings:
+        details.append(f"Beside the baseline: {judgement.summary or looks(judgement.verdict)[2]}")
+        marked = set(judgement.calls)
+    calls = alone(trace, marked) if result.baseline is None else beside(result.baseline, trace, marked)
     return page(
         title,
-        headline(
-            mark, title, f"Seed {trace.header.seed}, ", clean(" ".join(trace.header.faults)) or "no faults"
-        ),
-        notes(map(clean, remarks)),
-        [finding_card(each) for each in result.findings],
-        section("Calls", tag("div", alone(trace, marked), class_="scrolls")),
+        headline(mark, title, [(clean(each), tag("br")) for each in [*details, *cost_lines([trace])]]),
+        warnings((clean(f"{each.code}: {each.message}") for each in result.problems), "Problems"),
+        warnings(map(clean, result.warnings)),
+        bool(result.findings) and section("Findings", map(finding_card, result.findings)),
+        section("Calls", tag("div", calls, class_="scrolls")),
         subject=subject,
     )

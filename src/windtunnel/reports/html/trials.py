@@ -5,7 +5,18 @@ from windtunnel.experiments.tally import Cause, Trajectory, TrialsResult
 from windtunnel.experiments.trial import Step
 from windtunnel.reports.html.findings import looks, verdict_badge
 from windtunnel.reports.html.markup import Content, Html, tag
-from windtunnel.reports.html.page import badge, card, command, figures, headline, page, section, table
+from windtunnel.reports.html.page import (
+    badge,
+    breakable,
+    card,
+    figures,
+    headline,
+    page,
+    replay,
+    section,
+    table,
+    warnings,
+)
 from windtunnel.reports.html.plots import Line, bar, interval_plot, line_plot, percent
 from windtunnel.reports.trials import (
     cause_title,
@@ -19,6 +30,7 @@ from windtunnel.reports.trials import (
 
 TRAJECTORIES_SHOWN = 15
 CAUSES_OPEN = 1
+_FLOORS = (0, 0.5, 0.8, 0.9, 0.95)  # an axis from one of these to 100% has a label at both ends
 _TONES = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
 _OUTCOMES = {"passed": "good", "failed": "bad", "inconclusive": "unsure"}
 
@@ -37,7 +49,7 @@ def trials_page(result: TrialsResult, subject: str = "") -> str:
             title,
             [(line, tag("br")) for line in facts(result)],
         ),
-        [card(each, tone="warn") for each in result.warnings],
+        warnings(result.warnings),
         _rate(result),
         _operations(result),
         _agents(result),
@@ -65,6 +77,7 @@ def _rate(result: TrialsResult) -> Content:
         x_range=(max(0.0, reach), 1),
         x_format=lambda value: share(value).replace(".0%", "%"),
         level=level,
+        level_rows=1,
     )
     history = dict([*result.history, (result.judged, result.passed)]).items()
     settling = Line(
@@ -72,7 +85,8 @@ def _rate(result: TrialsResult) -> Content:
         [(runs, passed / runs) for runs, passed in history],
         [(runs, *standard.interval(passed, runs)) for runs, passed in history],
     )
-    floor = max(0.0, min(low - 2 * (high - low), level[0] - 0.02 if level else 1))
+    least = min(low, level[0] if level else 1, *(rate for _, rate in settling.points))
+    floor = max(each for each in _FLOORS if each <= least)
     course = line_plot(
         "The pass rate and its interval, as the runs came in",
         [settling],
@@ -87,33 +101,29 @@ def _rate(result: TrialsResult) -> Content:
         *((share(result.pass_k(k)), f"pass^{k}: {k} in a row all pass") for k in ks[1:]),
     ]
     plots = card(tag("h3", "Chance of passing"), spans), card(tag("h3", "As the runs came in"), course)
-    return figures(numbers), tag("div", plots, class_="columns")
+    return section("Pass rate", figures(numbers), tag("div", plots, class_="columns"))
 
 
 def _operations(result: TrialsResult) -> Content:
     if not any(each.cost or each.struck for each in result.operations):
         return None
-    most = result.operations[0].cost or 1
     rows = [
         (
-            tag("code", each.name),
-            bar(count(each.cost, "failed run"), [(each.cost / most, "bad")]),
-            share(each.cost / result.judged),
+            tag("code", breakable(each.name)),
+            _share_bar(each.cost / result.judged, "lost here", [(each.cost / result.judged, "bad")]),
             f"{each.cost:,}",
             f"{each.struck:,}",
             f"{each.calls / result.judged:,.1f}",
         )
         for each in result.operations[:TRAJECTORIES_SHOWN]
     ]
-    heads = [
-        "Operation",
-        "Reliability lost",
-        "Of all runs",
-        "Failed runs",
-        "Runs faulted here",
-        "Calls a run",
-    ]
-    return section("Where reliability is lost", table(heads, rows, numeric=range(2, 6)))
+    heads = ["Operation", "Share of runs lost", "Failed runs", "Runs faulted here", "Calls a run"]
+    return section("Where reliability is lost", table(heads, rows, numeric=range(2, 5)))
+
+
+def _share_bar(whole: float, of_what: str, parts: list[tuple[float, str]]) -> Html:
+    """Every bar of the page is out of 100%."""
+    return tag("div", tag("span", share(whole)), bar(f"{share(whole)} {of_what}", parts), class_="share")
 
 
 def _agents(result: TrialsResult) -> Content:
@@ -127,8 +137,7 @@ def _trajectories(result: TrialsResult) -> Content:
         parts = [(each.outcomes[word] / result.runs, tone) for word, tone in _OUTCOMES.items()]
         return [
             tag("ol", map(_step, each.steps), class_="steps") if each.steps else "no calls",
-            bar(f"{share(each.runs / result.runs)} of runs", parts),
-            share(each.runs / result.runs),
+            _share_bar(each.runs / result.runs, "of runs", parts),
             [badge(f"{number:,} {word}", _OUTCOMES[word]) for word, number in each.outcomes.most_common()],
         ]
 
@@ -136,7 +145,7 @@ def _trajectories(result: TrialsResult) -> Content:
     shown = every[:TRAJECTORIES_SHOWN]
     rest = result.runs - sum(each.runs for each in shown)
     note = how_many_trajectories(result) + f"; those not shown have {count(rest, 'run')} in all" * bool(rest)
-    plot = table(["Calls, in order", "Share of runs", "Share", "Outcome"], map(row, shown), numeric=[2])
+    plot = table(["Calls, in order", "Share of runs", "Outcome"], map(row, shown))
     return bool(every) and section("Trajectories", plot, note=f"{note}. A call that failed is marked ✕.")
 
 
@@ -145,7 +154,7 @@ def _step(step: Step) -> Html:
         "li",
         "✕ " * step.failed,
         step.agent and tag("span", step.agent, class_="agent"),
-        step.operation,
+        breakable(step.operation),
         f" ×{step.times:,}" * (step.times > 1),
         class_="bad" if step.failed else "calm",
     )
@@ -160,6 +169,6 @@ def _cause(cause: Cause, is_open: bool) -> Html:
         failure.calls
         and tag("details", tag("summary", f"The run with seed {cause.seed}"), calls, open=is_open),
         failure.fix and tag("p", tag("b", "Fix: "), failure.fix),
-        command(cause.replay),
+        replay(cause.replay),
         tone=looks(failure.verdict)[0],
     )
