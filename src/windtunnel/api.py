@@ -2,13 +2,14 @@
 
 import asyncio
 import inspect
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 from windtunnel.core.errors import UsageError, suggest
-from windtunnel.core.files import replacing
+from windtunnel.core.files import file_named, replacing
 from windtunnel.core.secrets import Scrubber
 from windtunnel.experiments.accepted import Acceptance
 from windtunnel.experiments.criteria import Criteria
@@ -35,12 +36,15 @@ from windtunnel.world.world import WORLD_KEYWORDS, World, several, world_options
 T = TypeVar("T")
 OfTheWorld = Callable[[World], object]
 
+_WRITER = "hunt(agent).write_accepted(path)"
+
 
 class HuntReport(HuntResult):
     """A hunt's result. Printing it gives the terminal report."""
 
     _agent: Callable[..., Any]
     _options: dict[str, Any]  # those that `replay` needs
+    _folder: Path  # where it ran
 
     def __str__(self) -> str:
         return hunt_report(self)
@@ -56,13 +60,16 @@ class HuntReport(HuntResult):
 
     def write_tests(self, path: str | Path) -> int:
         """A pytest test for each finding. Gives their number."""
-        return write_function_tests(self, Path(path), self._agent, self._options)
+        written = write_function_tests(self, file_named(path), self._agent, self._options, self._folder)
+        for caution in written.cautions:
+            warnings.warn(f"{path}: {caution}", stacklevel=2)
+        return written.tests
 
     def write_accepted(self, path: str | Path) -> None:
         """Accept these findings, for later hunts with `accepted=path`."""
         every = HuntResult(**{name: vars(self)[name] for name in vars(HuntResult())})
         every.findings = [*self.findings, *self.accepted]
-        Acceptance(None, Path(path)).apply(every)
+        Acceptance(None, file_named(path), writer=_WRITER).apply(every)
 
     def assert_clean(self) -> None:
         __tracebackhide__ = True
@@ -140,8 +147,9 @@ def hunt(
     criteria = Criteria(failed_if, succeeded_if, strict, invariant)
     _refuse_unknown(options, hunt)
     experiment = Experiment(Function(agent, setup, check), world_options(world, **options), criteria, timeout)
-    acceptance = Acceptance(_path(accepted))
+    acceptance = Acceptance(_path(accepted), writer=_WRITER)
     search = Search(depth, budget, Spread(jobs, executor, scheduler, _path(resume)), model_faults)
+    folder = Path.cwd()
     result = outside_any_event_loop(lambda: run_hunt(experiment, search))
     result.warnings += acceptance.apply(result)
     if result.interrupted:
@@ -149,6 +157,7 @@ def hunt(
         raise KeyboardInterrupt
     report = HuntReport(**vars(result))
     report._agent, report._options = agent, _for_replay(experiment, world, options)
+    report._folder = folder
     return report
 
 
@@ -258,7 +267,7 @@ def _name_of(agent: object) -> str:
 
 
 def _write(content: bytes, path: str | Path) -> None:
-    with replacing(Path(path)) as file:
+    with replacing(file_named(path)) as file:
         file.write(content)
 
 

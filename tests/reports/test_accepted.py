@@ -2,6 +2,8 @@
 
 import json
 import runpy
+import sys
+from contextlib import suppress
 
 import pytest
 
@@ -39,6 +41,98 @@ def test_a_finding_stays_accepted_when_its_ids_amounts_and_place_change(accepted
     assert len(hunt(agent, accepted=accepted).accepted) == 1
 
 
+def note():
+    agents.stripe("POST", "customers/cus_ann", description="told")
+
+
+def refund():
+    agents.stripe("POST", "refunds", key="ticket-1", charge="ch_1", amount=900)
+
+
+def may_lose_the_note():
+    with suppress(OSError):
+        note()
+    refund()
+
+
+def loses_the_refund_too():
+    with suppress(OSError):
+        note()
+        return refund()
+
+
+def loses_the_refund_under_a_rate_limit():
+    try:
+        note()
+    except OSError as error:
+        if "rate" in str(error).lower():
+            return
+    refund()
+
+
+def stakes_of(findings):
+    return {str(stake) for each in findings for stake in each.stakes}
+
+
+LOST_REFUND = "missing-effect@stripe.refunds.create (refund)"
+
+
+@pytest.mark.parametrize("worse", [loses_the_refund_too, loses_the_refund_under_a_rate_limit])
+def test_an_accepted_loss_hides_no_other(ann, tmp_path, worse):
+    hunt(may_lose_the_note, world=ann).write_accepted(path := tmp_path / "accepted.json")
+    assert hunt(may_lose_the_note, world=ann, accepted=path).clean
+    report = hunt(worse, world=ann, accepted=path)
+    new = next(each for each in report.findings if "customers" in each.faults[0])
+    assert "refund of ch_1" in new.summary  # the worse run stands for the two, whichever came first
+    assert f"but not with {LOST_REFUND}" in " ".join(str(report).split())
+
+    report.write_accepted(path)
+    assert hunt(worse, world=ann, accepted=path).clean
+    assert hunt(may_lose_the_note, world=ann, accepted=path).clean  # losing less is nothing new
+
+
+def test_accepted_harm_hides_no_loss_in_the_same_run(ann, tmp_path):
+    def create():
+        agents.stripe("POST", "customers", email="bob@example.test")
+
+    def agent(goes_on):
+        try:
+            create()
+        except ConnectionError:
+            create()
+            if not goes_on:
+                return
+        refund()
+
+    hunt(lambda: agent(True), world=ann).write_accepted(path := tmp_path / "accepted.json")
+    report = hunt(lambda: agent(False), world=ann, accepted=path)
+    assert LOST_REFUND in stakes_of(each for each in report.findings if each.code == "duplicate-effect")
+
+
+def test_a_file_of_version_1_goes_on_accepting(ann, tmp_path):
+    entry = {
+        "verdict": "silent",
+        "code": "missing-effect",
+        "faults": ["server-error@stripe.customers.update"],
+        "operation": "stripe.customers.update",
+        "summary": "ended without the update of cus_ann",
+        "reason": "a courtesy",
+    }
+    path = tmp_path / "accepted.json"
+    path.write_text(json.dumps({"format": "windtunnel-accepted", "version": 1, "findings": [entry]}))
+    report = hunt(may_lose_the_note, world=ann, accepted=path)
+    assert report.clean and report.accepted and "Write it again with hunt(" in " ".join(report.warnings)
+    report.write_accepted(path)
+    (entry,) = json.loads(path.read_text())["findings"]
+    assert entry["stakes"] == ["missing-effect@stripe.customers.update (update)"]
+    assert entry["reason"] == "a courtesy"
+
+
+def test_a_missing_file_is_explained_in_pythons_terms(tmp_path):
+    with pytest.raises(UsageError, match=r"Write it with hunt\(agent\).write_accepted"):
+        hunt(agents.careless, accepted=tmp_path / "missing.json")
+
+
 def test_a_fixed_finding_is_pointed_out_but_only_by_a_whole_hunt(ann, accepted):
     assert "If it is fixed, take it out" in str(hunt(agents.careful, world=ann, accepted=accepted))
     assert "take it out" not in str(hunt(agents.careful, world=ann, accepted=accepted, budget=1))
@@ -63,11 +157,11 @@ def test_a_file_saved_by_a_windows_editor(ann, accepted):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "Upgrade windtunnel"),
+        ('"version": 2', '"version": 3', "Upgrade windtunnel"),
         ("windtunnel-accepted", "other", "not a file of accepted findings"),
         ('"reason"', '"raeson"', r"raeson.*findings\[0\]"),
         ("lost-reply@", "lost@", "unknown kind"),
-        ('"reason": ""', '"reason": "",', r"accepted.json:1[34]: not valid JSON"),
+        ('"reason": "",', '"reason": "",,', r"accepted.json:13: not valid JSON"),
         ("{", "[" * 100_000, "too deep"),
     ],
     ids=["version", "format", "field", "fault", "syntax", "nesting"],
@@ -79,6 +173,7 @@ def test_a_mistake_in_the_file_is_named(accepted, old, new, message):
 
 
 def test_a_functions_regression_test_fails_until_it_is_mended(ann, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])  # the written file adds to it
     path = tmp_path / "test_found.py"
     assert hunt(agents.careless, world=ann, seed=0).write_tests(path) == 1
     name = "test_no_duplicate_effect_stripe_refunds_create"
@@ -88,6 +183,48 @@ def test_a_functions_regression_test_fails_until_it_is_mended(ann, tmp_path, mon
     runpy.run_path(path)[name]()
     with pytest.raises(UsageError, match="cannot import"):
         hunt(lambda: agents.swallows_errors(), world=ann, budget=1).write_tests(tmp_path / "test_other.py")
+
+
+PYTEST = "env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q"
+
+
+@pytest.mark.slow
+def test_a_functions_test_runs_from_any_folder_of_any_checkout(project, tmp_path_factory):
+    (project.folder / "tests").mkdir()
+    (project.folder / "write.py").write_text(
+        "import agents, os, windtunnel\n"
+        "report = windtunnel.hunt(agents.careless, world=os.path.abspath('windtunnel.toml'), budget=1)\n"
+        "report.write_tests('tests/test_found.py')"
+    )
+    project.run("python write.py", 0)
+    project.folder = project.folder.rename(tmp_path_factory.mktemp("moved") / "checkout") / "tests"
+    assert "refund of ch_1 twice" in project.run(f"{PYTEST} --tb=line", 1).partition("= FAILURES =")[2]
+
+
+@pytest.mark.slow
+def test_a_commands_test_holds_no_secret_and_no_path_of_this_checkout(project, monkeypatch):
+    folder = project.folder
+    (folder / "hunt.sh").write_text(
+        "echo sk_live_0123456789 | windtunnel hunt --budget 1 --write-tests test_found.py "
+        f"--world {folder}/windtunnel.toml --env MY_TOKEN=hunter2hunter2 --env PIN_SECRET=8x51 "
+        f"""--env "DB_PASSWORD=it's-swordfish" --env MODE=fast -- python {folder}/agents.py careless"""
+    )
+    output, text = project.run("sh hunt.sh", 1), (folder / "test_found.py").read_text()
+    for said in (output, text):
+        assert "Set MY_TOKEN where these tests run" in said and "A secret in STDIN became" in said
+        assert not any(secret in said for secret in ("hunter2", "sk_live_0", "swordfish"))
+    assert "8x51" not in text and str(folder) not in text and '"MODE=fast"' in text
+    for name in ("MY_TOKEN", "PIN_SECRET", "DB_PASSWORD"):
+        monkeypatch.setenv(name, "another-value")
+    with pytest.raises(pytest.fail.Exception, match="refund of ch_1 twice"):
+        runpy.run_path(str(folder / "test_found.py"))["test_no_duplicate_effect_stripe_refunds_create"]()
+
+
+def test_a_secret_in_a_functions_options_is_left_out_with_a_warning(ann, tmp_path):
+    report = hunt(agents.careless, world=ann, budget=1, failed_if="sk_live_0123456789")
+    with pytest.warns(UserWarning, match="A secret in the arguments"):
+        report.write_tests(path := tmp_path / "test_found.py")
+    assert "# A secret in the arguments" in path.read_text() and "sk_live" not in path.read_text()
 
 
 @pytest.mark.slow

@@ -17,7 +17,7 @@ from windtunnel.cassettes.patterns import ANY_HOST
 from windtunnel.cassettes.settings import Settings, read_settings
 from windtunnel.cassettes.survey import Survey
 from windtunnel.cli.console import paint
-from windtunnel.cli.options import AGENT, PATH, WORLD, file_option, shared, world_from
+from windtunnel.cli.options import AGENT, PATH, TARGET, WORLD, file_option, shared, world_from
 from windtunnel.cli.record import record_to
 from windtunnel.core.effect import Tier
 from windtunnel.core.errors import UsageError
@@ -48,7 +48,7 @@ def cassette() -> None:
 @takes_a_world_file
 @cassette.command("import")
 @click.argument("source", type=PATH)
-@click.argument("target", type=PATH, metavar="CASSETTE")
+@click.argument("target", type=TARGET, metavar="CASSETTE")
 @click.option("--host", metavar="HOST", help="The host that WireMock stubs stand for [default: any].")
 def import_(source: Path, target: Path, host: str | None, **given: Any) -> None:
     """Turn another tool's recording into a cassette, without its secrets.

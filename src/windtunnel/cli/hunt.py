@@ -10,6 +10,7 @@ from windtunnel.cli.options import (
     AGENT,
     PATH,
     TAKES_A_COMMAND,
+    TARGET,
     WORLD,
     agent_command,
     experiment_from,
@@ -21,7 +22,7 @@ from windtunnel.experiments.accepted import Acceptance
 from windtunnel.experiments.command import Command
 from windtunnel.experiments.hunt import BUDGET_PER_DEPTH, Search, run_hunt
 from windtunnel.experiments.results import HuntResult
-from windtunnel.reports.regression import check_tests_path, write_command_tests
+from windtunnel.reports.regression import write_command_tests
 from windtunnel.reports.terminal import baseline_report, hunt_report
 
 AT_LEAST_ONE = click.IntRange(1)
@@ -57,16 +58,14 @@ class _Progress:
 @click.option("--model-faults", is_flag=True, help="Break calls to models too.")
 @click.option("--accepted", type=PATH, metavar="FILE", help="Known findings, which do not fail the hunt.")
 @click.option(
-    "--write-accepted", type=PATH, metavar="FILE", help="Accept what this hunt finds, in this file."
+    "--write-accepted", type=TARGET, metavar="FILE", help="Accept what this hunt finds, in this file."
 )
-@click.option("--write-tests", type=PATH, metavar="FILE", help="Write a pytest test for each finding.")
+@click.option("--write-tests", type=TARGET, metavar="FILE", help="Write a pytest test for each finding.")
 @agent_command
 def hunt(**given: Any) -> None:
     """Find the faults under which an agent fails silently or does harm."""
     check_files(given)
-    if given["write_tests"]:
-        check_tests_path(given["write_tests"])
-    acceptance = Acceptance(given["accepted"], given["write_accepted"])
+    acceptance = Acceptance(given["accepted"], given["write_accepted"], writer="--write-accepted")
     experiment = experiment_from(given, many_runs=True)
     search = Search(given["depth"], given["budget"], spread_from(given, experiment), given["model_faults"])
     progress = _Progress()
@@ -77,8 +76,12 @@ def hunt(**given: Any) -> None:
     write_reports(given, "hunt", result)
     if path := given["write_tests"]:
         assert isinstance(experiment.subject, Command)
-        tests = write_command_tests(result, path, b"" if given["input"] else experiment.subject.launch.stdin)
+        written = write_command_tests(
+            result, path, b"" if given["input"] else experiment.subject.launch.stdin
+        )
+        tests = written.tests
         notes.append(f"Wrote {count(tests, 'test')} to {path}." if tests else f"No finding, so no {path}.")
+        notes += written.cautions
     for note in notes:
         click.echo(f"  {printable(note)}")
     sys.exit(result.exit_status)

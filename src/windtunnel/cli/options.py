@@ -10,7 +10,8 @@ from click.core import ParameterSource
 
 from windtunnel.cli.confinement import SANDBOX, confined
 from windtunnel.cli.stdin import input_for_many_runs
-from windtunnel.core.files import check_writable
+from windtunnel.core.files import check_writable, file_named
+from windtunnel.core.secrets import REDACTED, is_secret_variable
 from windtunnel.experiments.command import Command
 from windtunnel.experiments.criteria import Criteria
 from windtunnel.experiments.experiment import Experiment
@@ -23,7 +24,14 @@ from windtunnel.world.world import world_options
 F = TypeVar("F", bound=click.Command)
 Given = dict[str, Any]  # a command's parsed options
 
+
+class _FileToWrite(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return Path(value) if self.allow_dash and value == "-" else file_named(value)
+
+
 PATH = click.Path(path_type=Path)
+TARGET = _FileToWrite()
 # Options end where the agent's command begins, with or without `--`.
 TAKES_A_COMMAND = {"allow_interspersed_args": False}
 
@@ -131,14 +139,16 @@ def shared(*groups: list[click.Option]) -> Callable[[F], F]:
 
 
 def _writable(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
-    if path is not None:
+    if path is not None and not (str(path) == "-" and getattr(option.type, "allow_dash", False)):
         check_writable(path)
     return path
 
 
-def file_option(name: str, help: str) -> Callable[[Any], Any]:
+def file_option(name: str, help: str, *, stdout: bool = False) -> Callable[[Any], Any]:
     """A file that we will write. One that cannot be written is refused before any run."""
-    return click.option(name, type=PATH, metavar="FILE", callback=_writable, help=help)
+    return click.option(
+        name, type=_FileToWrite(allow_dash=stdout), metavar="FILE", callback=_writable, help=help
+    )
 
 
 agent_command = click.argument(
@@ -190,6 +200,8 @@ def _for_replay(given: Given) -> tuple[str, ...]:
             continue
         value = given[str(option.name)]
         for each in value if option.multiple else [value]:
+            if option.name == "env" and "'" in each and is_secret_variable(*each.partition("=")[::2]):
+                each = f"{each.partition('=')[0]}={REDACTED}"  # once quoted, no scrubber would know it
             words += [option.opts[0]] + [f"{each:g}" if isinstance(each, float) else str(each)] * (
                 not option.is_flag
             )

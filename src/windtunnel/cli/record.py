@@ -12,7 +12,7 @@ from windtunnel.cassettes.file import Cassette
 from windtunnel.cli.console import paint, say_how_it_is_confined
 from windtunnel.cli.options import (
     AGENT,
-    PATH,
+    TARGET,
     WORLD,
     Given,
     agent_command,
@@ -27,7 +27,7 @@ from windtunnel.reports.terminal import run_report
 
 @shared(WORLD, AGENT)
 @click.command()
-@click.argument("target", type=PATH, metavar="CASSETTE")
+@click.argument("target", type=TARGET, metavar="CASSETTE")
 @file_option("--trace", "Write every call to this file too.")
 @agent_command
 def record(target: Path, **given: Any) -> None:

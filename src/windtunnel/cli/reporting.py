@@ -8,22 +8,25 @@ from typing import Any
 
 import click
 
-from windtunnel.cli.options import PATH, Given
+from windtunnel.cli.options import TARGET, Given
 from windtunnel.core.errors import UsageError
 from windtunnel.core.files import check_writable, replacing
 from windtunnel.core.secrets import Scrubber
 from windtunnel.experiments.experiment import Experiment
 from windtunnel.experiments.workers import MOST_JOBS, Spread, cores
 from windtunnel.reports.as_json import write_json
+from windtunnel.reports.regression import check_tests_path
 from windtunnel.sandbox.launch import secret_values
 from windtunnel.world.file import DEFAULT_NAME
 
 MOST_JOBS_UNASKED = 8
 
 REPORTS = [
-    click.Option(["--json"], type=PATH, metavar="FILE", help="Write the report as JSON."),
-    click.Option(["--junit"], type=PATH, metavar="FILE", help="Write the report as JUnit XML, for CI."),
-    click.Option(["--html"], type=PATH, metavar="FILE", help="Write the report as one self-contained page."),
+    click.Option(["--json"], type=TARGET, metavar="FILE", help="Write the report as JSON."),
+    click.Option(["--junit"], type=TARGET, metavar="FILE", help="Write the report as JUnit XML, for CI."),
+    click.Option(
+        ["--html"], type=TARGET, metavar="FILE", help="Write the report as one self-contained page."
+    ),
 ]
 SPREAD = [
     click.Option(
@@ -35,7 +38,7 @@ SPREAD = [
     click.Option(["--scheduler"], metavar="ADDRESS", help="Make the runs on this Dask scheduler's workers."),
     click.Option(
         ["--resume"],
-        type=PATH,
+        type=TARGET,
         metavar="FILE",
         help="Keep results here as they come, and go on from those there.",
     ),
@@ -53,7 +56,7 @@ def check_files(given: Given) -> None:
     for name in _WRITTEN:
         if (path := given.get(name)) is None:
             continue
-        check_writable(path)
+        (check_tests_path if name == "write_tests" else check_writable)(path)
         option = _option(name)
         other = taken.setdefault(path.resolve(), option)
         is_a_device = path.exists() and not path.is_file()

@@ -19,7 +19,7 @@ from windtunnel.reports.terminal import trace_report
 @click.command()
 @click.argument("trace", type=click.Path(path_type=Path))
 @click.option("--call", type=click.IntRange(1), metavar="N", help="Print this call whole, as JSON.")
-@file_option("--otlp", "Write it to this file as OTLP JSON, for a trace viewer; - is stdout.")
+@file_option("--otlp", "Write it to this file as OTLP JSON, for a trace viewer; - is stdout.", stdout=True)
 def show(trace: Path, call: int | None, otlp: Path | None) -> None:
     """Print a trace that `run --trace` wrote, or export it."""
     loaded = Trace.load(trace)

@@ -3,37 +3,89 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from windtunnel.core.errors import UsageError
 
+_SOURCE_ENDINGS = frozenset(
+    """.py .pyi .pyw .ipynb .js .mjs .cjs .jsx .ts .mts .cts .tsx .sh .bash .zsh .ps1 .rb .php .pl .lua .r .go
+    .rs .java .kt .scala .cs .swift .c .cc .cpp .h .sql""".split()
+)
+
+
+def file_named(name: str | Path) -> Path:
+    """A file to write, from its name as it was typed: a Path forgets a closing slash."""
+    if name == "-":
+        raise UsageError("cannot write to -: this does not go to stdout. Name a file, or /dev/stdout.")
+    if isinstance(name, str) and name.endswith(("/", "/.")):
+        raise UsageError(f"cannot write {name}: that names a folder. Name a file.")
+    return Path(name)
+
 
 def check_writable(path: Path) -> None:
     """Refuse now a path that would fail after the work is done."""
-    if path.is_dir():
-        raise UsageError(f"cannot write {path}: it is a folder. Name a file.")
-    if not path.parent.is_dir():
-        raise UsageError(f"cannot write {path}: there is no folder {path.parent}. Create it first.")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise UsageError(f"cannot write {path}: permission denied.")
+    with _explained(path):
+        if path.is_dir():
+            raise UsageError(f"cannot write {path}: it is a folder. Name a file.")
+        if not path.parent.is_dir():
+            raise UsageError(f"cannot write {path}: there is no folder {path.parent}. Create it first.")
+        with suppress(FileNotFoundError):
+            path.lstat()  # fails for a name that is too long
+        if path.is_symlink() and not path.exists():
+            raise UsageError(
+                f"cannot write {path}: it is a link to {path.readlink()}, which leads to no file. "
+                "Remove the link, or name another file."
+            )
+        _spare_source_code(path)
+        if path.exists() and not os.access(path, os.W_OK):
+            raise UsageError(f"cannot write {path}: permission denied.")
+        if not _is_written_in_place(path):
+            try:
+                (draft := _draft_of(path)).touch(exist_ok=False)
+            except OSError as error:
+                raise UsageError(
+                    f"cannot write {path}: the folder {path.parent} takes no new file ({error.strerror})."
+                ) from error
+            draft.unlink()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is whole."""
-    try:
-        if path.is_symlink() or (path.exists() and not path.is_file()):  # /dev/stdout, a pipe, a link
+    with _explained(path):
+        _spare_source_code(path)
+        if _is_written_in_place(path):
             with path.open("wb") as file:
                 yield file
             return
-        draft = path.with_name(f".windtunnel-{secrets.token_hex(6)}")
+        draft = _draft_of(path)
         try:
             with draft.open("xb") as file:
                 yield file
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _is_written_in_place(path: Path) -> bool:
+    return path.is_symlink() or (path.exists() and not path.is_file())  # /dev/stdout, a pipe, a link
+
+
+def _draft_of(path: Path) -> Path:
+    return path.with_name(f".windtunnel-{secrets.token_hex(6)}")
+
+
+def _spare_source_code(path: Path) -> None:
+    """With its own file name forgotten, an option takes the agent's."""
+    if path.is_file() and path.stat().st_size and path.resolve().suffix.lower() in _SOURCE_ENDINGS:
+        raise UsageError(f"{path} is source code, and would be replaced. Name another file.")
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}.") from error

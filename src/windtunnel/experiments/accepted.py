@@ -1,20 +1,24 @@
 """The findings that a team knows of and lives with for now, so that CI fails on new ones only."""
 
+import fcntl
 import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from windtunnel.core.errors import UsageError
-from windtunnel.core.files import replacing
+from windtunnel.core.files import check_writable, replacing
 from windtunnel.core.limits import MAX_WORLD_FILE_BYTES
 from windtunnel.core.wording import count
 from windtunnel.experiments.results import Finding, HuntResult
 from windtunnel.faults.spec import Fault
 
 FORMAT = "windtunnel-accepted"
-VERSION = 1
+VERSION = 2  # 1 had no stakes
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True):
@@ -24,20 +28,31 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True):
     operation: str = ""  # where it shows
     summary: str = ""
     reason: str = ""  # the user's own words
+    stakes: list[str] | None = None  # what it may lose or do wrong. None: anything
 
     @classmethod
     def of(cls, finding: Finding) -> "Entry":
         shows = finding.trace[finding.calls[0] - 1].operation if finding.calls else ""
         clean = finding.trace.scrubber.text
-        return cls(
-            finding.verdict, finding.code, [*map(clean, finding.faults)], clean(shows), finding.summary
-        )
+        faults, stakes = [*map(clean, finding.faults)], sorted({clean(str(each)) for each in finding.stakes})
+        return cls(finding.verdict, finding.code, faults, clean(shows), finding.summary, stakes=stakes)
 
     @property
     def cause(self) -> tuple[Any, ...]:
         """As a hunt merges findings: not by ids, amounts or wording, nor by which call met which error."""
         struck = frozenset((fault.operation, fault.family) for fault in map(Fault.parse, self.faults))
         return self.verdict, self.code, struck or self.operation
+
+    def covers(self, other: "Entry") -> bool:
+        within = self.stakes is None or (other.stakes is not None and set(other.stakes) <= set(self.stakes))
+        return within and self.cause == other.cause
+
+    def overlaps(self, other: "Entry") -> bool:
+        shared = not (self.stakes and other.stakes) or not set(self.stakes).isdisjoint(other.stakes)
+        return shared and self.cause == other.cause
+
+    def __str__(self) -> str:
+        return f"{self.code} ({' '.join(self.faults) or self.operation})"
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -46,7 +61,8 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     findings: list[Entry]
 
 
-def read_accepted(path: Path) -> list[Entry]:
+def read_accepted(path: Path, remedy: str) -> list[Entry]:
+    """`remedy` is the advice for a file that is missing or of another kind."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_WORLD_FILE_BYTES + 1)
@@ -54,7 +70,7 @@ def read_accepted(path: Path) -> list[Entry]:
             raise UsageError(f"it is over the limit of {MAX_WORLD_FILE_BYTES >> 20} MiB.")
         values = json.loads(content)
         if not isinstance(values, dict) or values.get("format") != FORMAT:
-            raise UsageError("it is not a file of accepted findings. Write one with --write-accepted.")
+            raise UsageError(f"it is not a file of accepted findings. {remedy}")
         if isinstance(version := values.get("version"), int) and version > VERSION:
             raise UsageError(
                 f"it has format version {version}, and we read up to {VERSION}. Upgrade windtunnel."
@@ -63,7 +79,7 @@ def read_accepted(path: Path) -> list[Entry]:
         for spec in (spec for entry in entries for spec in entry.faults):
             Fault.parse(spec)
     except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}. Write it with --write-accepted.") from error
+        raise UsageError(f"cannot read {path}: {error.strerror}. {remedy}") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 (at byte {error.start}). Save it as UTF-8.") from error
     except json.JSONDecodeError as error:
@@ -76,34 +92,94 @@ def read_accepted(path: Path) -> list[Entry]:
 
 
 class Acceptance:
-    """Made before the hunt, so that a mistake in a file costs no runs."""
+    """Made before the hunt, so that a mistake in a file costs no runs.
 
-    def __init__(self, read: Path | None, write: Path | None = None) -> None:
-        self._read, self._write = read, write
-        is_new = write is not None and not write.exists()
-        paths = [path for path in (read, write) if path and not (is_new and path == write)]
-        self._known = {entry.cause: entry for path in paths for entry in read_accepted(path)}
+    `writer` is how this user writes such a file. A `shared` one may serve other hunts too, so writing it
+    drops nothing.
+    """
+
+    def __init__(
+        self, read: Path | None, write: Path | None = None, *, writer: str, shared: bool = False
+    ) -> None:
+        self._read, self._write, self._writer, self._shared = read, write, writer, shared
+        if write:
+            check_writable(write)
+        self._known = read_accepted(read, f"Write it with {writer}.") if read and read != write else []
+        self._written_before()
+
+    def _written_before(self) -> list[Entry]:
+        if self._write is None or not self._write.exists():
+            return []
+        return read_accepted(self._write, "Name another file.")
 
     def apply(self, result: HuntResult) -> list[str]:
         """Move the known findings aside, and give notes for the user."""
-        found = {entry.cause: entry for entry in map(Entry.of, result.findings)}
+        found = [*map(Entry.of, result.findings)]
         # Only after a whole hunt does a finding's absence mean that it is gone.
         cut_short = any("fault plan" in note for note in result.not_tried)
         whole = not (result.stopped or result.interrupted or result.inconclusive or cut_short)
-        gone = [entry for cause, entry in self._known.items() if whole and cause not in found]
-        notes = [
-            f"{self._read} accepts {entry.code} ({' '.join(entry.faults) or entry.operation}), which this "
-            "hunt did not find. If it is fixed, take it out."
-            for entry in gone
-        ]
         if self._write:
-            for cause, entry in found.items():
-                entry.reason = self._known.get(cause, entry).reason
-            self._known = found if whole else {**self._known, **found}
-            entries = sorted(self._known.values(), key=lambda each: (each.code, each.operation, each.faults))
-            with replacing(self._write) as file:
-                file.write(msgspec.json.format(msgspec.json.encode(_File(FORMAT, VERSION, entries))) + b"\n")
+            with _one_at_a_time(self._write):
+                known = [*self._written_before(), *self._known]
+                entries = _updated(known, found, drop_the_rest=whole and not self._shared)
+                content = msgspec.json.format(msgspec.json.encode(_File(FORMAT, VERSION, entries)))
+                with replacing(self._write) as file:
+                    file.write(content + b"\n")
             notes = [f"{self._write} now accepts {count(len(entries), 'finding')}."]
-        result.accepted = [each for each in result.findings if Entry.of(each).cause in self._known]
-        result.findings = [each for each in result.findings if Entry.of(each).cause not in self._known]
+        else:
+            entries, notes = self._known, [*self._notes(found, result, whole=whole)]
+        findings, result.findings, result.accepted = result.findings, [], []
+        for finding, new in zip(findings, found, strict=True):
+            is_known = any(entry.covers(new) for entry in entries)
+            (result.accepted if is_known else result.findings).append(finding)
         return notes
+
+    def _notes(self, found: list[Entry], result: HuntResult, *, whole: bool) -> Iterator[str]:
+        for entry in self._known:
+            accepts = f"{self._read} accepts {entry}"
+            if whole and not any(map(entry.overlaps, found)):
+                yield f"{accepts}, which this hunt did not find. If it is fixed, take it out."
+            elif entry.stakes is None and any(map(entry.covers, found)):
+                yield f"{accepts} whatever it loses: it has no stakes. Write it again with {self._writer}."
+        for finding, new in zip(result.findings, found, strict=True):
+            alike = [entry for entry in self._known if entry.cause == new.cause]
+            if alike and not any(entry.covers(new) for entry in alike):
+                beyond = min((set(new.stakes or ()) - set(each.stakes or ()) for each in alike), key=len)
+                where = _where_it_shows(beyond, finding, result)
+                yield f"{self._read} accepts {new}, but not with {', '.join(sorted(beyond))}{where}."
+
+
+def _where_it_shows(stakes: set[str], finding: Finding, result: HuntResult) -> str:
+    """Names a plan that was merged into the finding, if the finding's own replay would not show them."""
+    plans = [
+        attempt.specs
+        for attempt in result.attempts
+        if attempt.judgement.code == finding.code and stakes & {*map(str, attempt.judgement.stakes)}
+    ]
+    if not plans or finding.faults in plans:
+        return ""
+    plan = next((each for each in plans if each in finding.also), plans[0])
+    return finding.trace.scrubber.text(f", as under {' '.join(plan)}")
+
+
+def _updated(known: list[Entry], found: list[Entry], *, drop_the_rest: bool) -> list[Entry]:
+    for new in found:
+        earlier = [*(old for old in known if old.covers(new)), *filter(new.overlaps, known)]
+        new.reason = next((old.reason for old in earlier if old.reason), "")
+    # An entry with no stakes gives way to the findings that it stands for.
+    kept = [old for old in known if old.stakes is not None or not any(map(old.covers, found))]
+    entries: list[Entry] = []
+    for entry in found if drop_the_rest else (*kept, *found):
+        if not any(other.covers(entry) for other in entries):
+            entries = [*(other for other in entries if not entry.covers(other)), entry]
+    return sorted(entries, key=lambda each: (each.code, each.operation, each.faults, each.stakes or []))
+
+
+@contextmanager
+def _one_at_a_time(path: Path) -> Iterator[None]:
+    """pytest's workers may write one file. The lock is on its folder, because the file gets replaced."""
+    with ExitStack() as held:
+        with suppress(OSError):  # some network file systems lock no folders
+            held.callback(os.close, folder := os.open(path.parent, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        yield

@@ -1,7 +1,7 @@
 """The hunt: learn the baseline, try each fault that fits it, shrink and confirm what fails."""
 
 import time
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -23,7 +23,7 @@ from windtunnel.experiments.baseline import (
 from windtunnel.experiments.candidates import Candidate, derive, made_lasting, outlasting_the_sdk
 from windtunnel.experiments.criteria import Claim
 from windtunnel.experiments.experiment import Experiment, Faults
-from windtunnel.experiments.judge import Judge, Judgement, ending_of, on_its_face, severity
+from windtunnel.experiments.judge import Judge, Judgement, Stake, ending_of, on_its_face, severity
 from windtunnel.experiments.pool import Pool
 from windtunnel.experiments.results import Attempt, Finding, HuntResult
 from windtunnel.experiments.run import finding_from
@@ -86,7 +86,8 @@ class _Hunt:
         self._deeper: list[Candidate] = []
         self._deepened: set[Hashable] = set()
         self._tried: dict[Faults, Attempt] = {}
-        self._by_cause: dict[Hashable, Finding] = {}
+        # Under each cause, a finding for each reach: a lost refund is not folded into a lost mail.
+        self._by_cause: dict[Hashable, dict[frozenset[str], Finding]] = defaultdict(dict)
         self._controlled = False
 
     def learn_the_baseline(self) -> bool:
@@ -205,7 +206,9 @@ class _Hunt:
         if holds is False and judgement.verdict != "harm":
             summary = f"{judgement.summary}; but that did not happen again under the same fault"
             judgement = replace(judgement, verdict="inconclusive", code="not-reproduced", summary=summary)
-        self._list(smallest, judgement).confirmed = bool(holds)
+        finding = self._list(smallest, judgement)
+        finding.confirmed = bool(holds)
+        finding.stakes |= found.judgement.stakes
 
     def _holds(self, found: Attempt) -> bool | None:
         """Whether it happens again, beside a fresh run with no fault. None if the budget is spent."""
@@ -224,7 +227,10 @@ class _Hunt:
         for _ in range(CONFIRMING_RUNS):
             if (again := self._attempt(found.faults, again=True)) is None:
                 return None
-            if again.judgement.same_as(found.judgement):
+            if (again.judgement.verdict, again.judgement.code) == (
+                found.judgement.verdict,
+                found.judgement.code,
+            ):
                 return True
         return False
 
@@ -232,17 +238,24 @@ class _Hunt:
         return finding_from(judgement, attempt.faults, attempt.trace, self._experiment)
 
     def _merged(self, attempt: Attempt, judgement: Judgement) -> Finding | None:
-        known = self._by_cause.get(_cause(attempt.faults, judgement))
-        if known and attempt.specs not in (known.faults, *known.also):
-            known.also.append(attempt.specs)
+        alike = self._by_cause[_cause(attempt.faults, judgement)]
+        known = next((each for reach, each in alike.items() if judgement.reach <= reach), None)
+        if known:
+            _fold_into(known, [attempt.specs], judgement.stakes)
         return known
 
     def _list(self, attempt: Attempt, judgement: Judgement) -> Finding:
         if known := self._merged(attempt, judgement):
             return known
-        finding = self._by_cause[_cause(attempt.faults, judgement)] = self._finding(attempt, judgement)
+        finding = self._finding(attempt, judgement)
         lists = {"unverified": self.result.unverified, "inconclusive": self.result.inconclusive}
-        lists.get(judgement.verdict, self.result.findings).append(finding)
+        listed = lists.get(judgement.verdict, self.result.findings)
+        alike = self._by_cause[_cause(attempt.faults, judgement)]
+        for lesser in [alike.pop(reach) for reach in list(alike) if reach < judgement.reach]:
+            listed.remove(lesser)
+            _fold_into(finding, [lesser.faults, *lesser.also], lesser.stakes)
+        alike[judgement.reach] = finding
+        listed.append(finding)
         return finding
 
     def what_was_not_tried(self) -> list[str]:
@@ -254,7 +267,7 @@ class _Hunt:
             why = (
                 "interrupted"
                 if result.interrupted
-                else f"the budget of {self._budget} runs is spent; raise --budget"
+                else f"the budget of {count(self._budget, 'run')} is spent; raise --budget"
             )
             notes.append(f"{count(len(left), 'fault plan')} ({why}), {_mostly_on(left)}")
         if self._search.depth == 1:
@@ -269,6 +282,11 @@ def _cause(faults: Faults, judgement: Judgement) -> Hashable:
         return judgement.code, judgement.summary
     struck = {(fault.operation, fault.family) for fault in faults}
     return judgement.verdict, judgement.code, frozenset(struck)
+
+
+def _fold_into(finding: Finding, plans: list[list[str]], stakes: frozenset[Stake]) -> None:
+    finding.also += [plan for plan in plans if plan not in (finding.faults, *finding.also)]
+    finding.stakes |= stakes
 
 
 def _mostly_on(plans: Sequence[Faults]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from windtunnel.checks.trace import Trace
 from windtunnel.core.call import Problem
 from windtunnel.experiments.experiment import Faults
-from windtunnel.experiments.judge import Judgement
+from windtunnel.experiments.judge import Judgement, Stake
 
 CLEAN, FAILED, USAGE, INCONCLUSIVE = 0, 1, 2, 3  # exit statuses
 
@@ -36,6 +36,7 @@ class Finding:
     calls: tuple[int, ...] = ()  # those of the trace that show it
     also: list[list[str]] = field(default_factory=list)  # other plans that failed for the same cause
     confirmed: bool = True  # seen again in a second run, and not in a control
+    stakes: frozenset[Stake] = frozenset()  # all that is wrong under its plans
 
 
 @dataclass

@@ -72,4 +72,5 @@ def finding_from(judgement: Judgement, faults: Faults, trace: Trace, experiment:
         fix=advice_for(judgement, faults),
         trace=trace,
         calls=judgement.calls,
+        stakes=judgement.stakes,
     )

@@ -35,11 +35,28 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="run the tests that are marked `cassette` against their live hosts, and record them",
     )
     group.addoption("--windtunnel-seed", type=int, metavar="N", help="the seed of each test's world")
+    group.addoption(
+        "--windtunnel-reports",
+        metavar="DIR",
+        help="write an HTML page and the JSON here for each test that is marked `hunt` or `trials`",
+    )
+    group.addoption(
+        "--windtunnel-write-accepted",
+        action="store_true",
+        help="add what each hunt finds to the file that its marker names with accepted=",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for line in MARKERS.values():
         config.addinivalue_line("markers", line)
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    if session.config.getoption("windtunnel_reports") is not None:
+        from windtunnel.pytest_plugin.reports import prepare_the_folder
+
+        prepare_the_folder(session.config)
 
 
 @pytest.fixture

@@ -8,8 +8,11 @@ from windtunnel.experiments.criteria import Criteria
 from windtunnel.experiments.experiment import Experiment
 from windtunnel.experiments.hunt import Search, run_hunt
 from windtunnel.experiments.run import run_once
+from windtunnel.pytest_plugin.reports import reports_folder, title_of, write_reports
 from windtunnel.pytest_plugin.reruns import Test, needs_a_world
 from windtunnel.pytest_plugin.worlds import FAILURE, faults_given, marker_options, options_for
+from windtunnel.reports.as_json import hunt_json
+from windtunnel.reports.html.hunt import hunt_page
 from windtunnel.reports.terminal import hunt_headline, hunt_report, run_report
 
 _SEARCH = ["depth", "budget", "model_faults"]
@@ -37,9 +40,17 @@ def _hunt(item: pytest.Item) -> str | None:
         replayed = run_once(experiment.repeated(), faults, compare=True)
         return run_report(replayed) if replayed.exit_status else None
 
-    acceptance = Acceptance(item.path.parent / given["accepted"] if given.get("accepted") else None)
+    path = item.path.parent / given["accepted"] if given.get("accepted") else None
+    writes = item.config.getoption("windtunnel_write_accepted")
+    acceptance = Acceptance(
+        path, path if writes else None, writer="pytest --windtunnel-write-accepted", shared=True
+    )
     result = run_hunt(experiment, Search(**{name: given[name] for name in _SEARCH if name in given}))
     result.warnings += acceptance.apply(result)
+    if writes and path is None and result.findings:
+        result.warnings.append('to accept these findings, give the marker a file: accepted="accepted.json".')
+    if reports_folder(item.config):
+        write_reports(item, "hunt", hunt_page(result, title_of(item)), hunt_json(result))
     if result.interrupted:
         pytest.exit(f"interrupted while hunting {item.nodeid}\n\n{hunt_report(result)}")
     notes = [

@@ -12,9 +12,11 @@ from windtunnel.experiments.tally import Standard
 from windtunnel.experiments.trial import Failure, MakeTrial
 from windtunnel.experiments.trials import Schedule, chance_from, run_trials
 from windtunnel.faults.spec import Fault
+from windtunnel.pytest_plugin.reports import reports_folder, title_of, write_reports
 from windtunnel.pytest_plugin.reruns import FIXTURE_FAILED, SKIPPED, Test, needs_a_world
 from windtunnel.pytest_plugin.worlds import FAILURE, faults_given, marker_options, options_for
-from windtunnel.reports.trials import facts, trials_headline, trials_report
+from windtunnel.reports.html.trials import trials_page
+from windtunnel.reports.trials import facts, trials_headline, trials_json, trials_report
 from windtunnel.world.world import several
 
 _STANDARD = ["min_pass", "confidence", "stop_early"]
@@ -70,6 +72,8 @@ def _try(item: pytest.Item) -> tuple[str | None, bool]:
         return "\n  ".join([f"{failure.code}: {failure.summary}", *failure.calls]), _never_ran(failure)
 
     result = run_trials(experiment, schedule)
+    if reports_folder(item.config):
+        write_reports(item, "trials", trials_page(result, title_of(item)), trials_json(result))
     if result.interrupted:
         pytest.exit(f"interrupted during the trials of {item.nodeid}\n\n{trials_report(result)}")
     item.user_properties.append(

@@ -4,12 +4,15 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from windtunnel.core.errors import UsageError
 from windtunnel.core.files import check_writable, replacing
+from windtunnel.core.secrets import REDACTED, is_secret_variable
 from windtunnel.core.wording import printable
 from windtunnel.experiments.results import Finding, HuntResult
 
@@ -33,22 +36,64 @@ def replay(*arguments):
     if done.returncode:
         pytest.fail(done.stderr.decode(errors="replace"), pytrace=False)"""
 
+_FUNCTIONS = """\
+import sys
+from contextlib import chdir
+from pathlib import Path
+
+import pytest
+
+from windtunnel import replay
+
+FOLDER = (Path(__file__).parent / {folder}).resolve()  # where the hunt ran
+sys.path[:0] = [str((FOLDER / each).resolve()) for each in [{roots}]]
+
+with chdir(FOLDER):
+{imports}
+
+
+@pytest.fixture(autouse=True)
+def _in_the_hunts_folder(monkeypatch):
+    monkeypatch.chdir(FOLDER)"""
+
+_PATH_OPTIONS = "--world --cassette --model-cache --profile --input --output --mount --standin-script".split()
+_PATH_KEYWORDS = ("world", "cassette", "record", "profile", "model_cache")
+
+
+@dataclass(frozen=True)
+class Written:
+    tests: int  # with none, there is no file
+    cautions: list[str]  # where the tests differ from the hunt. Each is a comment in the file too
+
 
 def check_tests_path(path: Path) -> None:
     """Tests get edited, so a file that is there already is never replaced."""
-    check_writable(path)
-    if path.exists():
+    if os.path.exists(path) and not path.is_dir():
         raise UsageError(f"{path} exists, and may hold your edits. Name a new file for the tests.")
+    check_writable(path)
 
 
-def write_command_tests(result: HuntResult, path: Path, piped: bytes = b"") -> int:
-    """Gives the number of tests. With none, no file is written. `piped` is what the hunt read from stdin."""
+def write_command_tests(result: HuntResult, path: Path, piped: bytes = b"") -> Written:
+    """`piped` is what the hunt read from stdin."""
+    here = Path.cwd()
+    by_name: set[str] = set()
+
+    def kept(before: str, word: str) -> str:
+        name, _, value = word.partition("=")
+        if before == "--env" and (REDACTED in value or is_secret_variable(name, value)):
+            by_name.add(name)
+            return name
+        return _portable(word, here) if before in _PATH_OPTIONS else word
 
     def body(finding: Finding) -> str:
         # A replay is a line for a shell, and may have a pipe before it or a comment after it.
-        words = shlex.split(finding.replay, comments=True)
+        words = [*map(finding.trace.scrubber.text, shlex.split(finding.replay, comments=True))]
         words = words[words.index("|", 3) + 3 if words[0] == "printf" else 2 :]
-        options = words[: words.index("--")]
+        options, (program, *arguments) = words[: words.index("--")], words[words.index("--") + 1 :]
+        # A bare name would be looked for on PATH.
+        program = near if "/" in (near := _portable(program, here)) or near == program else f"./{near}"
+        words = [*map(kept, ["", *options], options), "--", program]
+        words += [_portable(each, here) for each in arguments]
         # Beside a baseline, a mended agent may also give up honestly.
         if finding.faults and "--compare" not in options:
             words.insert(0, "--compare")
@@ -58,17 +103,24 @@ def write_command_tests(result: HuntResult, path: Path, piped: bytes = b"") -> i
             words[:0] = ["--timeout", str(STUCK_SECONDS)]
         return _call("replay", [_literal(word) for word in words])
 
-    folder = os.path.relpath(Path.cwd(), path.resolve().parent)
     text = piped.decode(errors="surrogateescape")
     for trace in result.baselines:
         text = trace.scrubber.text(text)
-    preamble = _COMMANDS.format(folder=_literal(folder), stdin=text.encode(errors="surrogateescape"))
-    return _write(result, path, preamble, body)
+    stdin = text.encode(errors="surrogateescape")
+    tests = _tests(result, body)
+    cautions = [
+        f"The value of {name} is secret, and was left out. Set {name} where these tests run, or in .env."
+        for name in sorted(by_name)
+    ]
+    cautions += [_put_back("STDIN")] * (stdin != piped)
+    return _write(path, _COMMANDS.format(folder=_folder(here, path), stdin=stdin), tests, cautions)
 
 
-def write_function_tests(result: HuntResult, path: Path, agent: object, options: Mapping[str, Any]) -> int:
-    """`options` are the keywords of `replay`."""
-    imports = {"from windtunnel import replay"}
+def write_function_tests(
+    result: HuntResult, path: Path, agent: object, options: Mapping[str, Any], folder: Path
+) -> Written:
+    """`options` are the keywords of `replay`, and `folder` is where the hunt ran."""
+    imports: dict[str, set[str]] = {}
     for function in filter(callable, (agent, *options.values())):
         module, name = getattr(function, "__module__", "__main__"), getattr(function, "__qualname__", "<>")
         if module == "__main__" or not name.isidentifier():
@@ -76,13 +128,67 @@ def write_function_tests(result: HuntResult, path: Path, agent: object, options:
                 f"a test cannot import {function!r}. Define it with def, at the top level of a module other "
                 "than the one that is being run."
             )
-        imports.add(f"from {module} import {name}")
+        imports.setdefault(module, set()).add(name)
+
+    def portable(value: Any) -> Any:
+        return _portable(str(value), folder) if isinstance(value, str | Path) else [*map(portable, value)]
+
+    options = {name: portable(value) if name in _PATH_KEYWORDS else value for name, value in options.items()}
 
     def body(finding: Finding) -> str:
         limit = {"timeout": STUCK_SECONDS} if finding.verdict == "stuck" else {}
         return _call("replay", _arguments(agent, finding.faults, {**limit, **options})) + ".assert_clean()"
 
-    return _write(result, path, "\n".join(sorted(imports)), body)
+    roots = [os.path.relpath(root, folder) for root in _import_roots(imports, folder)]
+    preamble = _FUNCTIONS.format(
+        folder=_folder(folder, path),
+        roots=", ".join(map(_literal, dict.fromkeys(roots))),
+        imports="\n".join(
+            f"    from {module} import {', '.join(sorted(names))}"
+            for module, names in sorted(imports.items())
+        ),
+    )
+    return _write(path, preamble, _tests(result, body), [])
+
+
+def _import_roots(modules: Iterable[str], folder: Path) -> Iterator[Path]:
+    """Where the hunt found modules that are not installed. pytest does not look there by itself."""
+    roots: list[Path] = []
+    for name in modules:
+        if file := getattr(sys.modules.get(name), "__file__", None):
+            roots += Path(file).parents[name.count(".") + (Path(file).stem == "__init__") :][:1]
+    project = _project_of(folder)
+    roots += [root for each in sys.path if (root := (folder / each).resolve()).is_relative_to(project)]
+    installed = {Path(each).resolve() for each in (sys.prefix, sys.base_prefix)}
+    # What is installed in the project, as in .venv, is found without us.
+    installed = {each for each in installed if not folder.is_relative_to(each)}
+    for root in map(Path.resolve, roots):
+        if installed.isdisjoint(root.parents) and root.name not in ("site-packages", "dist-packages"):
+            yield from [root] * root.is_dir()
+
+
+def _project_of(folder: Path) -> Path:
+    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), folder)
+
+
+def _portable(word: str, folder: Path) -> str:
+    """A path in the project as seen from `folder`, so that the test runs in any checkout."""
+    project = _project_of(folder)
+    if not os.path.isabs(word) or project == project.parent:
+        return word
+    parent, name = os.path.split(word)
+    path = Path(os.path.realpath(parent), name)  # .venv/bin/python is itself a link that leaves the project
+    return os.path.relpath(path, folder) + "/" * (not name) if path.is_relative_to(project) else word
+
+
+def _folder(folder: Path, tests: Path) -> str:
+    return _literal(os.path.relpath(folder, tests.resolve().parent))
+
+
+def _put_back(where: str) -> str:
+    return (
+        f"A secret in {where} became {REDACTED}, unlike in the hunt. If it matters, read it from a variable."
+    )
 
 
 def replay_call(agent: object, faults: Sequence[str], options: Mapping[str, Any]) -> str:
@@ -102,8 +208,7 @@ def _arguments(agent: object, faults: Sequence[str], options: Mapping[str, Any])
     return [source(agent, "agent"), *map(_literal, faults), *keywords]
 
 
-def _write(result: HuntResult, path: Path, preamble: str, body: Callable[[Finding], str]) -> int:
-    check_tests_path(path)
+def _tests(result: HuntResult, body: Callable[[Finding], str]) -> list[str]:
     tests: dict[str, str] = {}
     for finding in (*result.findings, *result.accepted):
         where = (
@@ -114,10 +219,20 @@ def _write(result: HuntResult, path: Path, preamble: str, body: Callable[[Findin
             name = f"{stem}_{len(tests) + 1}"
         comment = " ".join(printable(f"{finding.verdict}: {finding.summary}").split())
         tests[name] = finding.trace.scrubber.text(f"def {name}():\n    # {comment}\n    {body(finding)}")
-    if tests:
-        with replacing(path) as file:
-            file.write(("\n\n\n".join([f"{_TITLE}\n\n{preamble}", *tests.values()]) + "\n").encode())
-    return len(tests)
+    return [*tests.values()]
+
+
+def _write(path: Path, preamble: str, tests: list[str], cautions: list[str]) -> Written:
+    check_tests_path(path)
+    if not tests:
+        return Written(0, [])
+    if any(REDACTED in test.split("\n", 2)[2] for test in tests):  # past its name and its comment
+        cautions = [*cautions, _put_back("the arguments")]
+    comments = "".join(f"# {' '.join(printable(each).split())}\n" for each in cautions)
+    head = "\n".join(filter(None, [f"{_TITLE}\n", comments, preamble]))
+    with replacing(path) as file:
+        file.write(("\n\n\n".join([head, *tests]) + "\n").encode())
+    return Written(len(tests), cautions)
 
 
 def _literal(text: str) -> str:
