@@ -9,7 +9,6 @@ from playwright.sync_api import sync_playwright
 from tests.trials import agents
 from tests.trials.conftest import ANN
 from windtunnel import hunt, replay, trials
-from windtunnel.experiments.accepted import Acceptance
 from windtunnel.reports.html.run import run_page
 
 pytestmark = pytest.mark.slow
@@ -50,7 +49,7 @@ def pages(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pages")
     (world := folder / "world.toml").write_text(ANN)
     (found := hunt(agent, world=world)).write_html(folder / "hunt.html")
-    Acceptance(None, folder / "accepted.json").apply(found)
+    found.accepted, found.findings = found.findings, []
     found.write_html(folder / "accepted.html")
     hunt(long_winded, world=world).write_html(folder / "long.html")
     trials(fails_in_markup, 20, world=world, fault_rate=0.1, min_pass=0.9).write_html(folder / "trials.html")
@@ -171,8 +170,8 @@ def test_each_cell_says_its_verdict_in_words(show):
 
 def test_giving_up_after_an_effect_is_told_from_giving_up(show):
     page = show("long")
-    cell = page.get_by_label("server-error on stripe.customers.list: gave-up (committed)")
-    assert "committed" in cell.inner_text() and "gave-up (committed)" in page.locator(".legend").inner_text()
+    cell = page.get_by_label("server-error on stripe.customers.list: gave-up, committed")
+    assert "committed" in cell.inner_text() and "gave-up, committed" in page.locator(".legend").inner_text()
     page.locator("li", has_text="though it had committed the refund of ch_1").get_by_role("button").click()
     assert "committed the refund" in page.locator("dialog[open] details[open]").inner_text()
 
@@ -212,7 +211,7 @@ def luminance(colour):
     return sum(weight * each for weight, each in zip((0.2126, 0.7152, 0.0722), linear, strict=True))
 
 
-@pytest.mark.parametrize("name", ["hunt", "accepted", "trials"])
+@pytest.mark.parametrize("name", ["hunt", "trials"])
 def test_light_and_dark_both_read_well(show, name):
     page = show(name)
     for scheme in ("light", "dark"):

@@ -41,11 +41,12 @@ class _Status(NamedTuple):
 
     @property
     def words(self) -> str:
-        return f"{self.verdict} ({self.aside})" if self.aside else self.verdict
+        return f"{self.verdict}, {self.aside}" if self.aside else self.verdict
 
     @property
     def tone(self) -> str:
-        return {"accepted": "calm accepted", "committed": "warn"}.get(self.aside, looks(self.verdict)[0])
+        tone = {"accepted": "calm accepted", "committed": "warn"}.get(self.aside, looks(self.verdict)[0])
+        return tone + " new" * self.is_new
 
     @property
     def rank(self) -> tuple[int, ...]:
@@ -213,7 +214,7 @@ class _Page:
             tag("b", looks(status.verdict)[1]),
             [(" ", tag("small", word)) for word in (status.verdict, status.aside) if word],
             type="button",
-            class_=status.tone + " new" * status.is_new,
+            class_=status.tone,
             title=name,
             aria_label=name,
             aria_haspopup="dialog",

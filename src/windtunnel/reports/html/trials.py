@@ -30,7 +30,6 @@ from windtunnel.reports.trials import (
 
 TRAJECTORIES_SHOWN = 15
 CAUSES_OPEN = 1
-_FLOORS = (0, 0.5, 0.8, 0.9, 0.95)  # an axis from one of these to 100% has a label at both ends
 _TONES = {"pass": "good", "fail": "bad", "inconclusive": "unsure"}
 _OUTCOMES = {"passed": "good", "failed": "bad", "inconclusive": "unsure"}
 
@@ -70,11 +69,11 @@ def _rate(result: TrialsResult) -> Content:
     level = (standard.min_pass, f"needed: {percent(standard.min_pass)}") if standard.min_pass else None
     ks = [k for k in ks_for(result) if k in (1, 5, 10)]
     rows = [("one run" if k == 1 else f"{k} in a row", low**k, result.pass_k(k), high**k) for k in ks]
-    reach = min(0.9, *(max(0.0, row[1] - 0.05) for row in rows), *([level[0] - 0.02] if level else []))
+    least = min(low, level[0] if level else 1)
     spans = interval_plot(
         f"The pass rate is {share(result.rate)}, {interval_words(result)}",
         rows,
-        x_range=(max(0.0, reach), 1),
+        x_range=_range_that_holds(least, rows[-1][1]),
         x_format=lambda value: share(value).replace(".0%", "%"),
         level=level,
         level_rows=1,
@@ -85,14 +84,12 @@ def _rate(result: TrialsResult) -> Content:
         [(runs, passed / runs) for runs, passed in history],
         [(runs, *standard.interval(passed, runs)) for runs, passed in history],
     )
-    least = min(low, level[0] if level else 1, *(rate for _, rate in settling.points))
-    floor = max(each for each in _FLOORS if each <= least)
     course = line_plot(
         "The pass rate and its interval, as the runs came in",
         [settling],
         x_title="runs",
         y_format=percent,
-        y_range=(floor, 1),
+        y_range=_range_that_holds(least, *(rate for _, rate in settling.points)),
         levels=[level] if level else [],
     )
     numbers: list[tuple[Content, Content]] = [
@@ -102,6 +99,11 @@ def _rate(result: TrialsResult) -> Content:
     ]
     plots = card(tag("h3", "Chance of passing"), spans), card(tag("h3", "As the runs came in"), course)
     return section("Pass rate", figures(numbers), tag("div", plots, class_="columns"))
+
+
+def _range_that_holds(*shares: float) -> tuple[float, float]:
+    """With a label at each end."""
+    return max(floor for floor in (0, 0.5, 0.8, 0.9, 0.95) if floor <= min(shares)), 1
 
 
 def _operations(result: TrialsResult) -> Content:
