@@ -2,13 +2,15 @@
 
 import asyncio
 import datetime
+import queue
 import signal
 import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from time import monotonic as real_clock
+from time import perf_counter as imported_early
 
 import anyio
 import httpx
@@ -55,12 +57,123 @@ def test_a_deadline_loop_makes_the_tries_that_it_would_in_real_time(gateway, red
     assert len(gateway.requests) == 10
 
 
-def test_a_loop_on_a_clock_that_cannot_be_moved_does_not_spin(gateway, redirected):
-    gateway.script = failures(500)
-    deadline = datetime.datetime.now() + datetime.timedelta(seconds=0.4)
-    while datetime.datetime.now() < deadline and not requests.get(URL).ok:
-        time.sleep(0.2)
-    assert len(gateway.requests) <= 7
+@pytest.mark.parametrize("clock", [lambda: datetime.datetime.now().timestamp(), lambda: imported_early()])
+def test_a_deadline_holds_on_a_clock_that_was_not_looked_up_in_time(gateway, door, clock):
+    def agent():
+        deadline = clock() + 9.5 * LONG
+        while clock() < deadline and not requests.get(URL).ok:
+            time.sleep(LONG)
+
+    gateway.script, before = failures(50), (dict(vars(datetime.datetime)), imported_early)
+    with redirect_process(door):
+        agent()
+    assert len(gateway.requests) == 10
+    assert (dict(vars(datetime.datetime)), imported_early) == before
+
+
+def keep_trying(stop=None):
+    while not (stop and stop.is_set()) and not requests.get(URL).ok:
+        time.sleep(LONG)
+
+
+def by_a_timer(seconds, stop):
+    (timer := threading.Timer(seconds, stop.set)).start()
+    keep_trying(stop)
+    timer.cancel()
+
+
+def by_a_sleeping_thread(seconds, stop):
+    threading.Thread(target=lambda: (time.sleep(seconds), stop.set()), daemon=True).start()
+    keep_trying(stop)
+
+
+def by_a_future(seconds, stop):
+    with ThreadPoolExecutor() as pool:
+        if wait([pool.submit(keep_trying, stop)], timeout=seconds).not_done:
+            stop.set()
+
+
+def by_a_queue(seconds, stop):
+    results = queue.Queue()
+    (thread := threading.Thread(target=lambda: results.put(keep_trying(stop)))).start()
+    try:
+        results.get(timeout=seconds)
+    except queue.Empty:
+        stop.set()
+    thread.join()
+
+
+def by_joining(seconds, stop):
+    (thread := threading.Thread(target=keep_trying, args=(stop,))).start()
+    thread.join(seconds)
+    if thread.is_alive():
+        stop.set()
+    thread.join()
+
+
+@pytest.mark.parametrize("guarded", [by_a_timer, by_a_sleeping_thread, by_a_future, by_a_queue, by_joining])
+@pytest.mark.parametrize(("deadline", "calls", "passes"), [(2.5, 3, True), (4.5, 5, False)])
+def test_another_threads_deadline_comes_when_it_would_have(
+    gateway, redirected, guarded, deadline, calls, passes
+):
+    gateway.script = failures(4)
+    guarded(deadline * LONG, stop := threading.Event())
+    assert (len(gateway.requests), stop.is_set()) == (calls, passes)
+
+
+@pytest.mark.parametrize(("seconds", "status", "calls"), [(2500, -signal.SIGALRM, 3), (4500, 0, 5)])
+def test_an_alarm_rings_when_it_would_have(gateway, door, seconds, status, calls):
+    gateway.script = failures(4)
+    agent = f"""import signal, time, urllib.request as u
+signal.alarm({seconds})
+while True:
+    try: u.urlopen({URL!r}); break
+    except OSError: time.sleep({LONG})"""
+    assert run(door, sys.executable, "-c", agent).exit_status in (status, status and 128 - status)
+    assert len(gateway.requests) == calls
+
+
+def test_a_wait_for_real_work_is_not_timed_out_by_anothers_skip(gateway, redirected):
+    gateway.script = failures(1)
+    with ThreadPoolExecutor() as pool:
+        work = pool.submit(subprocess.run, ["sleep", "0.7"])
+        pool.submit(keep_trying)
+        assert work.result(timeout=LONG / 2).returncode == 0
+
+
+def test_a_heartbeat_does_not_slow_a_skip_down(gateway, redirected):
+    gateway.script, over = failures(2), threading.Event()
+
+    def beat():
+        while not over.wait(0.1):
+            pass
+
+    (thread := threading.Thread(target=beat)).start()
+    keep_trying()
+    over.set()
+    thread.join()
+    assert gateway.skipped == [LONG] * 2
+
+
+def test_waits_that_overlap_are_not_added_up(gateway, redirected):
+    gateway.script, start = [Reply(delay=LONG), Reply(503)], time.monotonic()
+    (slow := threading.Thread(target=requests.get, args=(URL,))).start()
+    eventually(lambda: gateway.requests)
+    time.sleep(0.1)
+    requests.get(URL)
+    time.sleep(2 * LONG)
+    slow.join()
+    assert 2 * LONG <= time.monotonic() - start < 2.5 * LONG
+
+
+def test_time_machine_works_beside_our_clocks(gateway, door):
+    gateway.script = failures(1)
+    agent = f"""import datetime, time, urllib.request as u
+try: u.urlopen({URL!r})
+except OSError: time.sleep({LONG})
+import time_machine
+with time_machine.travel(1e9): print(time.time() // 1e6, datetime.datetime.now().year)"""
+    assert output_of(door, sys.executable, "-c", agent).split() == ["1000.0", "2001"]
 
 
 def test_other_sleeps_are_neither_skipped_nor_credited(gateway, redirected):
@@ -225,6 +338,31 @@ def test_node_back_off_is_skipped_and_its_deadline_and_watchdog_hold(gateway, do
     output_of(door, program("node"), "-e", agent)
     assert len(gateway.requests) == 3
     assert gateway.skipped == [LONG] * 3
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "AbortSignal.timeout(2.5e6).onabort = () => process.exit()",
+        "setTimeout(() => process.exit(), 2.5e6).unref()",
+    ],
+)
+def test_a_node_deadline_that_keeps_nothing_alive_holds_too(gateway, door, program, guard):
+    gateway.script = failures(9)
+    agent = f"""(async () => {{
+        {guard};
+        while (!(await fetch('{URL}')).ok) await require('timers/promises').scheduler.wait(1e6);
+    }})()"""
+    output_of(door, program("node"), "-e", agent)
+    assert len(gateway.requests) == 3
+
+
+def test_a_node_timer_that_was_fired_early_can_be_refreshed(gateway, door, program):
+    gateway.script = failures(3)
+    agent = f"""const timer = setTimeout(async () => (await fetch('{URL}')).ok || timer.refresh(), 1e6);
+        fetch('{URL}')"""
+    output_of(door, program("node"), "-e", agent)
+    assert len(gateway.requests) == 4
 
 
 def test_a_node_watchdog_over_other_work_is_not_skipped(gateway, door, program):

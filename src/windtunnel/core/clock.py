@@ -16,10 +16,11 @@ class Clock:
         self.now += 1
         return self.now
 
-    def wait(self, seconds: float) -> None:
+    def wait(self, seconds: float, after: float = 0.0) -> None:
+        """`after` is how much of the same wait has been credited already, as between a heartbeat's ticks."""
         self.waited += seconds
         # Whole seconds, so that the jitter in an SDK's back-off does not reach the timestamps.
-        self.now += math.ceil(seconds)
+        self.now += math.ceil(round(after + seconds, 6)) - math.ceil(round(after, 6))
 
     def datetime(self) -> datetime:
         return datetime.fromtimestamp(self.now, UTC)

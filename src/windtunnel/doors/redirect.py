@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from windtunnel.doors import shim
 from windtunnel.doors.http import HttpDoor
-from windtunnel.doors.shim import children, clock, state
+from windtunnel.doors.shim import children, deadlines, state
 
 _WEB_PORTS = (80, 443)
 _entered: list[tuple[HttpDoor, state.Target]] = []
@@ -23,7 +23,7 @@ def _target(door: HttpDoor, *, guarded: bool, launcher: int) -> state.Target:
 def redirect_process(door: HttpDoor) -> Iterator[None]:
     """Send the connections of this process, its threads and its children to `door`. The innermost wins."""
     target = _target(door, guarded=False, launcher=state.NO_LAUNCHER)
-    target.holder, target.alarm = os.getpid(), clock.alarm_handler()
+    target.holder, target.alarm = os.getpid(), deadlines.alarm_handler()
     for outer in _entered:
         _empty_pools(*outer)
     if not any(outer.fetches for outer, _ in _entered):

@@ -34,7 +34,7 @@ class Waits:
         self._seconds_in_a_row += seconds
         if self.exhausted:
             return False
-        self._clock.wait(seconds)
+        self._clock.wait(seconds, after=self._announced)
         self._announced += seconds
         if self._real_time:
             self._due = self._timer() + seconds
@@ -46,10 +46,11 @@ class Waits:
     def before_call(self) -> float:
         """Credit a wait that nobody announced, and give the wait that the call's record should show."""
         waited, self._announced = self._announced, 0.0
-        # In real time an announced wait has really passed too, and must not count twice.
         now = self._timer()
         gap = 0.0 if self._last_call is None else now - self._last_call
-        if gap >= NOTICEABLE and not (waited and self._real_time):
+        if self._real_time:  # an announced wait has really passed too, and must not count twice
+            gap -= waited
+        if gap >= NOTICEABLE:
             self._clock.waited += gap
             if self._troubled and gap >= WORTH_RECORDING:
                 self._clock.now += int(gap)

@@ -72,6 +72,6 @@ def expect_back_off() -> None:
 def skip(gateway: Gateway, seconds: float) -> bool:
     """Credit a wait to the world's clock, and to this thread's, if it need not really pass."""
     active, target = _active_shim()
-    if target and active.clock.skip(target, seconds, False) == "skip":
+    if target and active.clock.skip(target, seconds) == "skip":
         return True
     return gateway.skip_wait(seconds)

@@ -5,6 +5,7 @@
 | `to HOST PORT NAME` | the rest of this connection was meant for HOST:PORT | none |
 | `local PORT` | may the agent reach this loopback port? | `yes`, `no` |
 | `sleep SECONDS` | the agent is about to wait | `skip`, `busy`, `no` |
+| `busy` | is a request in flight? | `yes`, `no` |
 | `blocked NAME TIMEOUT ALONE` | a blocking read waits on that connection | see `_blocked` |
 """
 
@@ -37,6 +38,8 @@ def obey(connection: "Connection", line: bytes) -> Destination | None:
                 answer = "yes" if door.admits_local(int(port)) else "no"
             case ["sleep", seconds]:
                 answer = _sleep(door, _seconds(seconds))
+            case ["busy"]:
+                answer = "yes" if _is_busy(door) else "no"
             case ["blocked", name, timeout, alone]:
                 answer = _blocked(
                     door, name, None if timeout == "None" else _seconds(timeout), alone == "True"
@@ -62,6 +65,14 @@ def _sleep(door: "HttpDoor", seconds: float) -> str:
     return "skip" if door.gateway.skip_wait(seconds) else "no"
 
 
+def _is_busy(door: "HttpDoor") -> bool:
+    """Calls that a fault holds up wait side by side, and so do not count as in flight."""
+    return any(
+        each.in_flight and not (each.exchange and each.exchange.held and each.exchange.watched)
+        for each in door.connections
+    )
+
+
 def _blocked(door: "HttpDoor", name: str, timeout: float | None, alone: bool) -> str:
     """`busy`: ask again. `no`: wait for real. `timeout`: raise it now. `skip SECONDS`: released. `hung`."""
     connection = next((each for each in door.connections if each.name == name), None)
@@ -73,10 +84,8 @@ def _blocked(door: "HttpDoor", name: str, timeout: float | None, alone: bool) ->
             return "busy"
         door.gateway.hung()
         return "hung"
-    # Calls that are held up in the same way wait side by side, and so do not count as in flight.
-    for other in door.connections:
-        if other.in_flight and not (other.exchange and other.exchange.held and other.exchange.watched):
-            return "busy"
+    if _is_busy(door):
+        return "busy"
     wait = min(each for each in (timeout, exchange.hold) if each is not None)
     if not door.gateway.skip_wait(wait, True):
         return "no"

@@ -6,7 +6,7 @@ alone, runs on Python 3.8 and later, imports its parts relatively, and imports n
 
 from __future__ import annotations
 
-from . import children, clock, sockets, state, tasks, trust
+from . import children, clock, deadlines, hidden_clocks, sockets, state, tasks, trust
 from .patches import Patches
 
 _patches = Patches()
@@ -15,7 +15,7 @@ _patches = Patches()
 def enter(target: state.Target) -> None:
     with state.lock:
         if not state.targets:
-            for part in (sockets, trust, clock, tasks, children):
+            for part in (sockets, trust, clock, hidden_clocks, deadlines, tasks, children):
                 part.install(_patches)
         state.targets.append(target)
         children.export()

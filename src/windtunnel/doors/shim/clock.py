@@ -11,7 +11,7 @@ import os
 import sys
 import time
 
-from . import state
+from . import deadlines, hidden_clocks, state
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 
 SHORTEST_SKIP = 0.005
 SKIPS_PER_CALL = 3  # more sleeps than this with no call between are a poll of something else
-BLIND_SKIPS = 4  # for code that reads a clock that we cannot move, and so might spin
 FIRST_LOOK, LAST_LOOK = 0.01, 0.5  # seconds between questions about a read that waits
-CLOCKS = ("time", "monotonic", "perf_counter")
 WAITS_ON_OTHERS = (
     "subprocess",
     "multiprocessing",
@@ -35,12 +33,6 @@ WAITS_ON_OTHERS = (
 )
 # Programs that start another and wait for it with no timeout of their own.
 PATIENT_PARENTS = ("sh", "bash", "dash", "zsh", "uv", "make", "env")
-_real_clocks = [getattr(time, name + unit) for name in CLOCKS for unit in ("", "_ns")]
-
-
-def _now() -> float:
-    """The real clock, which neither we nor freezegun replace."""
-    return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
 class _Clock:
@@ -52,25 +44,28 @@ class _Clock:
         self._real: Any = earlier._real if isinstance(earlier, _Clock) else real
 
     def seconds(self) -> Any:
-        return self._real() + _lead()
+        return self._real() + state.lead()
 
     def nanoseconds(self) -> Any:
-        return self._real() + int(_lead() * 1e9)
+        return self._real() + int(state.lead() * 1e9)
 
     def sleep(self, seconds: Any) -> None:
         target, thread = state.current(), _thread.get_ident()
         if target and target.skips_left.get(thread) and SHORTEST_SKIP <= seconds < 1e9:
-            caller, asked = sys._getframe(1), _now()
+            caller, asked = sys._getframe(1), state.real_time()
             if caller.f_globals.get("__name__", "").partition(".")[0] not in WAITS_ON_OTHERS:
-                if skip(target, float(seconds), reads_real_clock(caller)) == "skip":
+                if skip(target, float(seconds)) == "skip":
                     target.skips_left[thread] -= 1
                     return
-                seconds = max(0.0, seconds - (_now() - asked))
-        self._real(seconds)
+                seconds = max(0.0, seconds - (state.real_time() - asked))
+        if type(self._real) is type(len):  # and not a test's mock
+            deadlines.wait_for(self._real, seconds)
+        else:
+            self._real(seconds)
 
 
 def install(patches: Patches) -> None:
-    for name in CLOCKS:
+    for name in hidden_clocks.CLOCKS:
         patches.set(time, name, _Clock(getattr(time, name)).seconds)
         patches.set(time, f"{name}_ns", _Clock(getattr(time, f"{name}_ns")).nanoseconds)
     patches.set(time, "sleep", _Clock(time.sleep).sleep)
@@ -88,42 +83,18 @@ def install(patches: Patches) -> None:
     patches.on_import("threading", patch_threading)
 
 
-def _lead() -> float:
-    for target in state.targets[-1:]:
-        if target.ahead and (thread := _thread.get_ident()) not in state.exempt:
-            return target.ahead.get(thread, 0.0)
-    return 0.0
-
-
-def _advance(target: state.Target, seconds: float) -> None:
-    thread = _thread.get_ident()
-    target.ahead[thread] = lead = target.ahead.get(thread, 0.0) + max(0.0, seconds)
-    target.ahead[target.owner] = max(lead, target.ahead.get(target.owner, 0.0))
-
-
-def skip(target: state.Target, seconds: float, blind: bool, left: float | None = None) -> str:
+def skip(target: state.Target, seconds: float, left: float | None = None) -> str:
     """Ask to skip a wait. If the door says `skip`, move this thread's clock on by what is `left` of it."""
-    if blind and target.blind_skips >= BLIND_SKIPS:
-        return "no"
     answer = target.ask(f"sleep {seconds}")
     if answer == "skip":
-        target.blind_skips += blind
         _advance(target, seconds if left is None else left)
     return answer
 
 
-def reads_real_clock(frame: Any) -> bool:
-    """Whether this code or its callers use `datetime.now`, or a clock that was imported before the world."""
-    while frame is not None:
-        if not frame.f_globals.get("__name__", "").startswith(
-            ("windtunnel", "_pytest", "pluggy", "threading")
-        ):
-            for name in frame.f_code.co_names:
-                value = frame.f_globals.get(name)
-                if name in ("now", "utcnow") or any(value is clock for clock in _real_clocks):
-                    return True
-        frame = frame.f_back
-    return False
+def _advance(target: state.Target, seconds: float) -> None:
+    hidden_clocks.take_along(sys._getframe())
+    hidden_clocks.move_dates()
+    deadlines.pass_time(target, seconds)
 
 
 def note_call(target: state.Target) -> None:
@@ -139,7 +110,7 @@ def note_other_work() -> None:
 
 def _start_thread(original: Any, thread: Any) -> None:
     note_other_work()
-    thread._windtunnel_lead = _lead()
+    thread._windtunnel_lead = state.lead()
     original(thread)
 
 
@@ -147,6 +118,7 @@ def _run_thread(original: Any, thread: Any) -> None:
     if (target := state.current()) is not None:
         ident = _thread.get_ident()  # it may have been another thread's
         target.bystanders.discard(ident)
+        target.restless.discard(ident)
         target.skips_left.pop(ident, None)
         target.ahead.pop(ident, None)
         if lead := vars(thread).pop("_windtunnel_lead", 0.0):
@@ -182,9 +154,9 @@ def _await_reply(target: state.Target, sock: Any, timeout: float | None) -> None
 
     poller = select.poll()
     poller.register(sock, select.POLLIN)
-    name, started, pause, asking = target.names.get(sock.fileno()), _now(), FIRST_LOOK, True
+    name, started, pause, asking = target.names.get(sock.fileno()), state.real_time(), FIRST_LOOK, True
     while True:
-        left = LAST_LOOK if timeout is None else started + timeout - _now()
+        left = LAST_LOOK if timeout is None else started + timeout - state.real_time()
         if left <= 0:
             break
         if poller.poll(min(pause, left) * 1000) or sock.fileno() == -1:
@@ -196,10 +168,10 @@ def _await_reply(target: state.Target, sock: Any, timeout: float | None) -> None
             f"blocked {name} {timeout} {timeout is None and _alone(target)}"
         ).partition(" ")
         if answer == "timeout" and timeout is not None:
-            _advance(target, started + timeout - _now())
+            _advance(target, started + timeout - state.real_time())
             break
         if answer == "skip":
-            _advance(target, started + float(skipped) - _now())
+            _advance(target, started + float(skipped) - state.real_time())
         elif answer == "hung" and target.in_process:  # no launcher is there to end it
             sock.shutdown(socket.SHUT_RDWR)
             raise ConnectionAbortedError(
@@ -209,18 +181,9 @@ def _await_reply(target: state.Target, sock: Any, timeout: float | None) -> None
     raise socket.timeout("The read operation timed out" if hasattr(sock, "pending") else "timed out")  # noqa: UP041
 
 
-def alarm_handler() -> object:
-    """What a pending alarm would call, or None if there is no alarm."""
-    import signal
-
-    return signal.getsignal(signal.SIGALRM) if signal.getitimer(signal.ITIMER_REAL)[0] else None
-
-
 def _alone(target: state.Target) -> bool:
     """Whether nothing in the agent could wake this thread: no other thread, no alarm, no watchful parent."""
-    others = set(sys._current_frames()) - target.bystanders - state.exempt - {_thread.get_ident()}
-    alarm = alarm_handler()
-    if others or (alarm is not None and alarm is not target.alarm):
+    if deadlines.agents_other_threads(target) or deadlines.agents_alarm(target):
         return False
     parent = target.launcher if target.in_process else os.getppid()
     while parent not in (target.launcher, 0):

@@ -18,6 +18,8 @@ class Patches:
     def __init__(self) -> None:
         self._made: list[tuple[Any, str, Any, Any]] = []
         self._waiting: dict[str, list[Callable[[Any], None]]] = {}
+        self._preparing: dict[str, Callable[[], None]] = {}
+        self._undoers: list[Callable[[], None]] = []
         self._finding: set[str] = set()
 
     def set(self, owner: Any, name: str, value: Any) -> None:
@@ -45,8 +47,18 @@ class Patches:
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
 
+    def before_import(self, name: str, prepare: Callable[[], None]) -> None:
+        """For a module that `on_import` waits for."""
+        self._preparing[name] = prepare
+
+    def on_undo(self, undoer: Callable[[], None]) -> None:
+        self._undoers.append(undoer)
+
     def undo(self) -> None:
+        while self._undoers:
+            self._undoers.pop()()
         self._waiting.clear()
+        self._preparing.clear()
         if self in sys.meta_path:
             sys.meta_path.remove(self)
         while self._made:
@@ -67,7 +79,8 @@ class Patches:
                 spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
                 if spec is not None:
                     if hasattr(spec.loader, "exec_module"):
-                        spec.loader = _PatchingLoader(spec.loader, self._loaded)  # type: ignore[assignment]
+                        loader = _PatchingLoader(spec.loader, self._preparing.get(name), self._loaded)
+                        spec.loader = loader  # type: ignore[assignment]
                     return spec
             return None
         finally:
@@ -79,8 +92,11 @@ class Patches:
 
 
 class _PatchingLoader:
-    def __init__(self, loader: Any, loaded: Callable[[Any], None]) -> None:
+    def __init__(
+        self, loader: Any, prepare: Callable[[], None] | None, loaded: Callable[[Any], None]
+    ) -> None:
         self._loader = loader
+        self._prepare = prepare
         self._loaded = loaded
 
     def __getattr__(self, name: str) -> Any:
@@ -88,5 +104,7 @@ class _PatchingLoader:
 
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
+        if self._prepare:
+            self._prepare()
         self._loader.exec_module(module)
         self._loaded(module)

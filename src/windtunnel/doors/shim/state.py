@@ -5,10 +5,13 @@ from __future__ import annotations
 import _thread
 import os
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
+
+    from .deadlines import Wait
 
 MARK = b"\0windtunnel "
 ASK_TIMEOUT = 10.0
@@ -39,8 +42,9 @@ class Target:
         self.alarm: object = None  # the handler of an alarm that was set before
         self.names: dict[int, str] = {}  # what the door calls each connection, by descriptor
         self.skips_left: dict[int, int] = {}  # by thread, since it last heard from the door
-        self.blind_skips = 0
         self.ahead: dict[int, float] = {}  # how far each thread's clock is ahead of the real one
+        self.waits: dict[int, Wait] = {}  # those that have a time limit, by thread
+        self.restless: set[int] = set()  # threads that did not come to rest when they were waited for
         self.used = False
 
     def encode(self) -> str:
@@ -82,6 +86,19 @@ exempt: set[int] = set()  # the door's own threads
 def current() -> Target | None:
     innermost = targets[-1:]
     return innermost[0] if innermost and _thread.get_ident() not in exempt else None
+
+
+def real_time() -> float:
+    """A clock that neither we nor freezegun replace."""
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
+
+
+def lead() -> float:
+    """How far this thread's clock is ahead."""
+    for target in targets[-1:]:
+        if target.ahead and (thread := _thread.get_ident()) not in exempt:
+            return target.ahead.get(thread, 0.0)
+    return 0.0
 
 
 def is_address(host: str) -> bool:

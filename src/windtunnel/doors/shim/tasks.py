@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 
-from . import clock, state
+from . import clock, hidden_clocks, state
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,7 +38,8 @@ def install(patches: Patches) -> None:
             target = state.current()
             if target is None or not target.used or not 2 * FIRST_LOOK < delay < 1e9:
                 return await original(delay, *args, **kwargs)
-            lookout = _Lookout(target, delay, clock.reads_real_clock(sys._getframe(1)))
+            hidden_clocks.take_along(sys._getframe(1))
+            lookout = _Lookout(target, delay)
             try:
                 return await original(delay, *args, **kwargs)
             finally:
@@ -53,11 +54,10 @@ def install(patches: Patches) -> None:
 class _Lookout:
     """Watches, during one sleep, for the loop to have nothing else to wait for."""
 
-    def __init__(self, target: state.Target, delay: float, blind: bool) -> None:
+    def __init__(self, target: state.Target, delay: float) -> None:
         import asyncio
 
         self._target = target
-        self._blind = blind
         self._loop: Any = asyncio.get_running_loop()
         self._start, self._delay, self._credited = self._loop.time(), delay, 0.0
         self._timer: Any = None
@@ -93,7 +93,7 @@ class _Lookout:
         # What has really passed of a sleep counts too: a moment short of Retry-After would be too soon.
         sleeps = [each for each in list(_lookouts.values()) if each._loop is loop]
         owed = max(left, *(min(each._delay, first - each._start) - each._credited for each in sleeps))
-        answer = clock.skip(self._target, owed, self._blind, left)
+        answer = clock.skip(self._target, owed, left)
         for each in sleeps if answer == "skip" else ():
             each._credited += owed
         return answer

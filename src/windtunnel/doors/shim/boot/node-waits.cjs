@@ -21,26 +21,34 @@ module.exports = function skipWaits(ask) {
   function track(start, repeats) {
     return function startTimer(callback, delay, ...args) {
       if (typeof callback !== 'function') return start(callback, delay, ...args);
-      const entry = { delay: Math.max(1, Number(delay) || 1), early: null, credited: used ? 0 : Infinity };
+      const entry = { delay: Math.max(1, Number(delay) || 1), early: null, credited: used ? 0 : Infinity, recurs: repeats };
+      let restore = null; // set while the real timer, which has been fired early, runs on to no effect
       const fire = () => {
         realClearTimeout(entry.early);
         if (repeats) Object.assign(entry, { due: now() + entry.delay, credited: 0 });
         else pending.delete(timer);
         callback.apply(timer, args);
       };
-      const timer = start(fire, delay);
+      const timer = start(() => restore || fire(), delay);
       entry.due = now() + entry.delay;
       entry.fireEarly = () => {
         if (timer._destroyed) return;
-        if (repeats) realRefresh.call(timer);
-        else realClearTimeout(timer);
+        if (repeats) {
+          realRefresh.call(timer);
+        } else {
+          restore = timer.hasRef() ? timer.ref : timer.unref;
+          timer.unref(); // once cleared, it could not be refreshed
+        }
         fire();
       };
       const realRefresh = timer.refresh;
       timer.refresh = () => {
         realClearTimeout(entry.early);
-        entry.due = now() + entry.delay;
+        if (restore) restore.call(timer);
+        restore = null;
+        Object.assign(entry, { due: now() + entry.delay, recurs: true, credited: used ? 0 : Infinity });
         pending.set(timer, entry);
+        if (used && timer.hasRef() && entry.delay > 2 * FIRST_LOOK) lookIn(FIRST_LOOK);
         return realRefresh.call(timer);
       };
       pending.set(timer, entry);
@@ -50,10 +58,12 @@ module.exports = function skipWaits(ask) {
     };
   }
 
-  // The timers that keep the process alive. The others belong to libraries' housekeeping, and keep real time.
-  function live() {
+  // The timers that keep the process alive. Of the others, one that fires once may be a deadline; one that
+  // recurs is a library's housekeeping, and keeps real time.
+  function live({ andDeadlines = false } = {}) {
     for (const timer of pending.keys()) if (timer._destroyed) pending.delete(timer);
-    return [...pending].filter(([timer]) => timer.hasRef()).map(([, entry]) => entry);
+    const counts = ([timer, entry]) => timer.hasRef() || (andDeadlines && !entry.recurs);
+    return [...pending].filter(counts).map(([, entry]) => entry);
   }
 
   function lookIn(pause) {
@@ -88,7 +98,7 @@ module.exports = function skipWaits(ask) {
     if (milliseconds <= 0) return;
     if (lead === 0) moveDates();
     lead += milliseconds;
-    for (const entry of live()) {
+    for (const entry of live({ andDeadlines: true }).sort((one, other) => one.due - other.due)) {
       realClearTimeout(entry.early);
       entry.early = realSetTimeout(entry.fireEarly, Math.max(1, Math.ceil(entry.due - now()))).unref();
     }
@@ -111,12 +121,23 @@ module.exports = function skipWaits(ask) {
     });
   }
 
+  function timeoutSignal(delay) {
+    if (!(Number.isInteger(delay) && delay >= 0 && delay < 2 ** 31)) return realTimeoutSignal(delay);
+    const controller = new AbortController();
+    const reason = () => new DOMException('The operation was aborted due to timeout', 'TimeoutError');
+    timers.setTimeout(() => controller.abort(reason()), delay).unref();
+    return controller.signal;
+  }
+
   if (!process.getActiveResourcesInfo) return { noteCall() {} };
   const promises = require('timers/promises');
   const realSleep = promises.setTimeout;
   const realDateNow = Date.now;
   const realHrtime = process.hrtime.bigint;
+  const realTimeoutSignal = AbortSignal.timeout;
+  AbortSignal.timeout = timeoutSignal;
   promises.setTimeout = sleep;
+  promises.scheduler.wait = (delay, options) => sleep(delay, undefined, options);
   globalThis.setTimeout = timers.setTimeout = track(realSetTimeout, false);
   globalThis.setInterval = timers.setInterval = track(realSetInterval, true);
   timers.setTimeout[Symbol.for('nodejs.util.promisify.custom')] = sleep;

@@ -1,0 +1,115 @@
+"""The clocks that do not go through the `time` module's attributes, and so must be moved by other means."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from . import state
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .patches import Patches
+
+CLOCKS = ("time", "monotonic", "perf_counter")
+_NOT_THE_AGENTS = ("windtunnel", "_windtunnel", "_pytest", "pluggy")
+_built_in = {name + unit: getattr(time, name + unit) for name in CLOCKS for unit in ("", "_ns")}
+_names = {id(clock): name for name, clock in _built_in.items()}
+_patches: Any = None
+_dates: _Dates | None = None  # kept for good: the interpreter's caches hold its methods without a reference
+
+
+def install(patches: Patches) -> None:
+    """Call it once the clocks of `time` have been replaced."""
+    global _patches
+    _patches = patches
+    patches.on_undo(_put_dates_back)
+    # They work out what is left of a timeout that another thread's skip has ended.
+    patches.on_import("threading", lambda threading: patches.set(threading, "_time", time.monotonic))
+    patches.on_import("queue", lambda queue: patches.set(queue, "time", time.monotonic))
+    _stand_aside_for_time_machine(patches)
+
+
+def take_along(frame: Any) -> None:
+    """Where this module or a caller's imported a clock by name before the world, give it the one that moves."""
+    callers = set()
+    while frame is not None:
+        callers.add(str(frame.f_globals.get("__name__")))
+        frame = frame.f_back
+    for module in [sys.modules.get(name) for name in callers if not name.startswith(_NOT_THE_AGENTS)]:
+        for name, value in list(getattr(module, "__dict__", {}).items()):
+            if clock := _names.get(id(value)):
+                _patches.set(module, name, getattr(time, clock))
+
+
+class _Dates:
+    """`datetime.now` reads the system's clock itself, and its class is closed to `setattr`.
+
+    A subclass in its place would miss code that has imported the class, so the class's own table is edited.
+    """
+
+    def __init__(self) -> None:
+        import ctypes
+        import datetime
+        import gc
+
+        def moved(real: Any) -> Any:
+            def now(cls: Any, *args: Any, **kwargs: Any) -> Any:
+                return real.__get__(None, cls)(*args, **kwargs) + datetime.timedelta(seconds=state.lead())
+
+            return classmethod(now)
+
+        # freezegun may have put a subclass in its place.
+        kind = next(each for each in reversed(datetime.datetime.__mro__) if "utcnow" in vars(each))
+        self._table = gc.get_referents(vars(kind))[0]
+        self._announce = lambda: ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+        self.real = {name: self._table[name] for name in ("now", "utcnow")}
+        self.moving = {name: moved(real) for name, real in self.real.items()}
+
+    def use(self, methods: dict[str, Any]) -> None:
+        if self._table["now"] is not methods["now"]:
+            self._table.update(methods)
+            self._announce()
+
+
+def move_dates() -> None:
+    global _dates
+    with state.lock:
+        try:
+            _dates = _dates or _Dates()
+        except (ImportError, AttributeError):  # a Python without ctypes, or other than CPython
+            return
+        if state.targets:
+            _dates.use(_dates.moving)
+
+
+def _put_dates_back() -> None:
+    if _dates:
+        _dates.use(_dates.real)
+
+
+def _stand_aside_for_time_machine(patches: Patches) -> None:
+    """It edits the clocks in C, and crashes the interpreter if one is not the built-in that it expects."""
+    ours = {name: getattr(time, name) for name in _built_in}
+
+    def step_aside() -> None:
+        ours.update({name: getattr(time, name) for name in _built_in})
+        vars(time).update(_built_in)
+        _put_dates_back()
+
+    def unseen(original: Any) -> None:
+        step_aside()
+        try:
+            original()
+        finally:
+            vars(time).update(ours)
+
+    def patch(module: Any) -> None:
+        vars(time).update(ours)
+        for name in ("patch", "unpatch", "patch_if_needed"):  # older versions look the clocks up in these
+            patches.wrap(module, name, unseen)
+
+    patches.on_import("_time_machine", patch)
+    patches.before_import("_time_machine", step_aside)
