@@ -1,6 +1,7 @@
 """The pages as Chromium shows them, from local files."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -183,6 +184,17 @@ def test_accepted_cells_do_not_look_like_new_findings(show):
 
     new, accepted = harm("hunt"), harm("accepted")
     assert (new[0], accepted[0]) == ({False}, {True}) and new[1] != accepted[1]
+
+
+def test_one_cause_may_have_an_accepted_cell_and_a_new_one(show, pages):
+    report = hunt(agents.careless, world=pages / "world.toml")
+    (harm,) = report.findings
+    cut = [plan for plan in harm.also if plan[0].startswith("cut-body")]
+    report.accepted = [replace(harm, also=[plan for plan in harm.also if plan not in cut])]
+    report.findings = [replace(harm, faults=cut[0], also=cut[1:])]
+    report.write_html(pages / "both.html")
+    cells = show("both").locator(".grid button", has_text="harm").all_inner_texts()
+    assert ["accepted" in each for each in cells] == [True, False]
 
 
 def test_a_compared_run_stands_beside_its_baseline(show):

@@ -86,11 +86,15 @@ class _Page:
 
     def _status(self, attempt: Attempt) -> _Status:
         judgement = attempt.judgement
-        is_listed = any(_shows(attempt, each) for each in self._result.findings)
-        if not is_listed and any(_shows(attempt, each) for each in self._result.accepted):
+        new, known = (
+            [each for each in findings if _shows(attempt, each)]
+            for findings in (self._result.findings, self._result.accepted)
+        )
+        # One cause may have an accepted finding and a worse, new one.
+        if known and (not new or any(attempt.specs in (each.faults, *each.also) for each in known)):
             return _Status(judgement.verdict, False, "accepted")
         aside = "committed" * (judgement.code == "gave-up-committed")
-        return _Status(judgement.verdict, is_listed or judgement.is_finding(), aside)
+        return _Status(judgement.verdict, bool(new) or judgement.is_finding(), aside)
 
     def render(self, subject: str) -> str:
         result = self._result
