@@ -17,7 +17,7 @@ from windtunnel.cli.options import (
 )
 from windtunnel.cli.reporting import REPORTS, check_files, write_reports
 from windtunnel.experiments.command import Command
-from windtunnel.experiments.judge import ending_of
+from windtunnel.experiments.judgement import ending_of
 from windtunnel.experiments.run import run_once
 from windtunnel.faults.spec import Fault
 from windtunnel.reports.terminal import run_report

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from windtunnel.experiments.judge import Judgement
+from windtunnel.experiments.judgement import Judgement
 from windtunnel.faults.kind import ERROR
 from windtunnel.faults.spec import Fault
 

@@ -10,7 +10,7 @@ from windtunnel.core.stderr import last_error
 from windtunnel.core.wording import excerpt, last_words
 from windtunnel.experiments.acts import acts_of, steady
 from windtunnel.experiments.criteria import Claim, Criteria
-from windtunnel.experiments.judge import Judgement, ending_of, why_it_was_stopped
+from windtunnel.experiments.judgement import Judgement, ending_of, why_it_was_stopped
 from windtunnel.experiments.pool import Pool
 from windtunnel.experiments.watchdog import Limits
 from windtunnel.world.world import fatal_problems

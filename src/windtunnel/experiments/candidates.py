@@ -10,7 +10,7 @@ from windtunnel.checks.trace import Trace
 from windtunnel.core.call import Call
 from windtunnel.core.effect import Tier
 from windtunnel.experiments.experiment import Faults
-from windtunnel.experiments.judge import ending_of
+from windtunnel.experiments.judgement import ending_of
 from windtunnel.experiments.used_fields import fields_passed_on
 from windtunnel.experiments.usual_reads import Value
 from windtunnel.faults.catalogue import CATALOGUE

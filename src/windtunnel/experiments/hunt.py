@@ -23,7 +23,8 @@ from windtunnel.experiments.baseline import (
 from windtunnel.experiments.candidates import Candidate, derive, made_lasting, outlasting_the_sdk
 from windtunnel.experiments.criteria import Claim
 from windtunnel.experiments.experiment import Experiment, Faults
-from windtunnel.experiments.judge import Judge, Judgement, Stake, ending_of, on_its_face, severity
+from windtunnel.experiments.judge import Judge
+from windtunnel.experiments.judgement import Judgement, Stake, ending_of, on_its_face, severity
 from windtunnel.experiments.pool import Pool
 from windtunnel.experiments.results import Attempt, Finding, HuntResult
 from windtunnel.experiments.run import finding_from

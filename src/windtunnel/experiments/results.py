@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from windtunnel.checks.trace import Trace
 from windtunnel.core.call import Problem
 from windtunnel.experiments.experiment import Faults
-from windtunnel.experiments.judge import Judgement, Stake
+from windtunnel.experiments.judgement import Judgement, Stake
 
 CLEAN, FAILED, USAGE, INCONCLUSIVE = 0, 1, 2, 3  # exit statuses
 

@@ -6,7 +6,8 @@ from windtunnel.experiments.advice import advice_for
 from windtunnel.experiments.baseline import run_baselines, warnings_about
 from windtunnel.experiments.criteria import Claim
 from windtunnel.experiments.experiment import Experiment, Faults
-from windtunnel.experiments.judge import Judge, Judgement, ending_of, on_its_face, why_it_was_stopped
+from windtunnel.experiments.judge import Judge
+from windtunnel.experiments.judgement import Judgement, ending_of, on_its_face, why_it_was_stopped
 from windtunnel.experiments.pool import Pool
 from windtunnel.experiments.results import Finding, RunResult
 from windtunnel.world.world import fatal_problems

@@ -10,7 +10,7 @@ from typing import Literal
 from windtunnel.checks.model_use import Use
 from windtunnel.core.errors import UsageError
 from windtunnel.experiments import statistics
-from windtunnel.experiments.judge import severity
+from windtunnel.experiments.judgement import severity
 from windtunnel.experiments.results import CLEAN, FAILED, INCONCLUSIVE
 from windtunnel.experiments.statistics import Interval
 from windtunnel.experiments.trial import Failure, Step, Trial

@@ -23,7 +23,8 @@ from windtunnel.experiments.blame import agents_of, entry_of, is_its_own_failure
 from windtunnel.experiments.chance import Chance, faults_that_fired, leave_to_chance
 from windtunnel.experiments.criteria import Claim, words_of
 from windtunnel.experiments.experiment import Experiment, Faults
-from windtunnel.experiments.judge import Judge, Judgement, ending_of, on_its_face, why_it_was_stopped
+from windtunnel.experiments.judge import Judge
+from windtunnel.experiments.judgement import Judgement, ending_of, on_its_face, why_it_was_stopped
 from windtunnel.experiments.watchdog import Limits
 from windtunnel.faults.spec import Fault
 from windtunnel.sandbox.launch import secret_values

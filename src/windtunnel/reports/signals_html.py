@@ -94,10 +94,9 @@ def _side_by_side(cards: Sequence[Html]) -> Content:
 
 
 def _errors(signals: Signals) -> Html:
-    worst = max(each.error_rate for each in signals.operations) or 1
     rows: list[list[Content]] = []
     for each in signals.operations:
-        parts = [(each.transient / each.calls / worst, "warn"), (each.persistent / each.calls / worst, "bad")]
+        parts = [(each.transient / each.calls, "warn"), (each.persistent / each.calls, "bad")]
         kinds = [
             tag("div", f"{kind.label}: {kind.count:,} ({share(kind.rate)})", class_="muted")
             for kind in each.kinds

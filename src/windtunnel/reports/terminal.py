@@ -7,7 +7,7 @@ from windtunnel.core.stderr import last_error
 from windtunnel.core.trace import CallLog
 from windtunnel.core.wording import call_table, count, excerpt, last_words, printable
 from windtunnel.experiments.blame import chain_line
-from windtunnel.experiments.judge import severity
+from windtunnel.experiments.judgement import severity
 from windtunnel.experiments.results import Finding, HuntResult, RunResult
 from windtunnel.reports.models import cost_lines, model_lines, tool_call_lines
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from windtunnel.core.wording import count
 from windtunnel.experiments.blame import chain_line
-from windtunnel.experiments.judge import severity
+from windtunnel.experiments.judgement import severity
 from windtunnel.experiments.results import Attempt, Finding, HuntResult
 from windtunnel.faults.catalogue import CATALOGUE
 from windtunnel.faults.spec import Fault
