@@ -33,7 +33,7 @@ def install(patches: Patches) -> None:
 
 
 def take_along(frame: Any) -> None:
-    """Where this module or a caller's imported a clock by name before the world, give it the one that moves."""
+    """Give the modules on the stack a clock that moves, for any that they imported before the world."""
     callers = set()
     while frame is not None:
         callers.add(str(frame.f_globals.get("__name__")))
