@@ -58,7 +58,7 @@ class _Clock:
                     target.skips_left[thread] -= 1
                     return
                 seconds = max(0.0, seconds - (state.real_time() - asked))
-        if type(self._real) is type(len):  # and not a test's mock
+        if type(self._real).__name__ == "builtin_function_or_method":  # and not a test's mock
             deadlines.wait_for(self._real, seconds)
         else:
             self._real(seconds)

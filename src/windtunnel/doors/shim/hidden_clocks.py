@@ -64,14 +64,14 @@ class _Dates:
         # freezegun may have put a subclass in its place.
         kind = next(each for each in reversed(datetime.datetime.__mro__) if "utcnow" in vars(each))
         self._table = gc.get_referents(vars(kind))[0]
-        self._announce = lambda: ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+        self._kind, self._announce_change = ctypes.py_object(kind), ctypes.pythonapi.PyType_Modified
         self.real = {name: self._table[name] for name in ("now", "utcnow")}
         self.moving = {name: moved(real) for name, real in self.real.items()}
 
     def use(self, methods: dict[str, Any]) -> None:
         if self._table["now"] is not methods["now"]:
             self._table.update(methods)
-            self._announce()
+            self._announce_change(self._kind)
 
 
 def move_dates() -> None:
