@@ -26,7 +26,7 @@ import truststore
 import urllib3
 import uvloop
 
-from tests.doors.support import Gateway, real_server
+from tests.doors.support import Gateway, output_of, real_server
 from windtunnel.doors.http import HttpDoor
 from windtunnel.doors.redirect import redirect_process
 
@@ -280,4 +280,10 @@ CHILDREN = {
 @pytest.mark.parametrize("way", CHILDREN)
 def test_children_are_redirected_too(gateway, redirected, way):
     CHILDREN[way]()
+    assert gateway.urls == [URL]
+
+
+def test_a_command_on_gevent_is_redirected(gateway, door):
+    agent = f"from gevent import monkey; monkey.patch_all(); import requests; requests.get({URL!r})"
+    output_of(door, sys.executable, "-c", agent)
     assert gateway.urls == [URL]

@@ -25,8 +25,9 @@ def install(patches: Patches) -> None:
     def patch_socket(socket: Any) -> None:
         for name in ("getaddrinfo", "gethostbyname", "gethostbyname_ex"):
             patches.wrap(socket, name, _resolve)
-        patches.wrap(socket.socket, "connect", _connect)
-        patches.wrap(socket.socket, "connect_ex", _connect_ex)
+        kind = getattr(socket, "SocketMixin", None) or socket.socket  # gevent's, or Python's own
+        patches.wrap(kind, "connect", _connect)
+        patches.wrap(kind, "connect_ex", _connect_ex)
 
     def patch_uvloop(uvloop: Any) -> None:
         patches.wrap(uvloop.Loop, "getaddrinfo", _resolve_method)
@@ -38,6 +39,7 @@ def install(patches: Patches) -> None:
         patches.wrap(aiodns.DNSResolver, "gethostbyname", _resolve_method)
 
     patches.on_import("socket", patch_socket)
+    patches.on_import("gevent._socketcommon", patch_socket)
     patches.on_import("uvloop", patch_uvloop)
     patches.on_import("aiodns", patch_aiodns)
     patches.on_import("httplib2", lambda httplib2: patches.wrap(httplib2.Http, "_conn_request", _afresh))
@@ -148,6 +150,7 @@ def _join_door(target: state.Target, sock: Any, host: str, port: int) -> None:
 
     if host.split() != [host]:
         raise _socket.gaierror(_socket.EAI_NONAME, "Name or service not known")
+    sock = getattr(sock, "_sock", sock)  # gevent wraps the real one
     raw, name = _socket.socket, os.urandom(8).hex()
     if agent := os.environ.get("WINDTUNNEL_AGENT"):
         name += "/" + "".join(f"%{byte:02x}" for byte in os.fsencode(agent[:64]))

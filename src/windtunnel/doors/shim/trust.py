@@ -42,6 +42,8 @@ def install(patches: Patches) -> None:
         patches.wrap(context, "cert_store_stats", _inspect)
 
     patches.on_import("ssl", patch_ssl)
+    # Its context wraps sockets without the base class.
+    patches.on_import("gevent.ssl", lambda ssl: patches.wrap(ssl.SSLContext, "wrap_socket", _wrap_socket))
     patches.on_import("pycurl", lambda pycurl: patches.set(pycurl, "Curl", _trusting_curl(pycurl)))
 
 
