@@ -2,6 +2,8 @@
 
 import asyncio
 import datetime
+import os
+import pickle
 import queue
 import signal
 import subprocess
@@ -21,6 +23,7 @@ from tests.doors.support import eventually, output_of, run
 from windtunnel.core.reply import Mishap, Reply
 from windtunnel.doors.http import HttpDoor
 from windtunnel.doors.redirect import redirect_process
+from windtunnel.doors.shim import deadlines
 
 URL = "https://api.example.test/things"
 LONG = 1000  # a test that really waited this long would time out
@@ -141,18 +144,35 @@ def test_a_wait_for_real_work_is_not_timed_out_by_anothers_skip(gateway, redirec
         assert work.result(timeout=LONG / 2).returncode == 0
 
 
-def test_a_heartbeat_does_not_slow_a_skip_down(gateway, redirected):
-    gateway.script, over = failures(2), threading.Event()
+@pytest.mark.parametrize(("every", "beats"), [(LONG / 20.5, 20), (0.1, 30)])
+def test_a_heartbeat_has_its_turns_but_not_without_end(gateway, redirected, monkeypatch, every, beats):
+    monkeypatch.setattr(deadlines, "TURNS", 30)
+    gateway.script, over, heard = failures(1), threading.Event(), []
 
     def beat():
-        while not over.wait(0.1):
-            pass
+        while not over.wait(every):
+            heard.append(1)
 
     (thread := threading.Thread(target=beat)).start()
     keep_trying()
     over.set()
     thread.join()
-    assert gateway.skipped == [LONG] * 2
+    assert beats <= len(heard) <= beats + 20 * (every < 1)
+
+
+@pytest.mark.parametrize("in_a_thread", [False, True])
+def test_real_work_beside_a_wait_is_not_added_to_it(gateway, redirected, in_a_thread):
+    gateway.script, job = failures(1), ["sleep", "0.6"]
+    with ThreadPoolExecutor() as pool:
+        wait_for_it = (
+            pool.submit(os.system, " ".join(job)).result if in_a_thread else subprocess.Popen(job).wait
+        )
+        keep_trying()
+        wait_for_it(timeout=0.2)
+
+
+def test_the_clocks_pickle(redirected):
+    assert pickle.loads(pickle.dumps([time.monotonic, time.sleep])) == [time.monotonic, time.sleep]
 
 
 def test_waits_that_overlap_are_not_added_up(gateway, redirected):

@@ -213,3 +213,37 @@ def test_node_errors_are_told_apart_by_their_message(project, program):
 def test_a_replay_fails_as_its_run_did_for_what_it_said(project, option):
     output = project.run(f"windtunnel trials -n 1 {option} -- echo oops", 1)
     assert option.split()[0] in project.run(re.search("Replay: (.*)", output)[1], 1)
+
+
+LIMITED = """
+import time, pytest, agents
+
+@pytest.mark.timeout(1)
+@pytest.mark.trials(1000)
+def test_trials():
+    time.sleep(0.1)
+
+@pytest.mark.timeout(1)
+@pytest.mark.hunt
+def test_hunt():
+    time.sleep(1000)
+
+@pytest.mark.parametrize("method", [
+    pytest.param(each, marks=pytest.mark.timeout(60, each, func_only=True)) for each in ("signal", "thread")
+])
+def test_a_skip_spares_the_limit(world, method):
+    world.inject("server-error@stripe.charges.retrieve")
+    agents.retrying(lambda: agents.stripe("GET", "charges/ch_1"), pause=600)
+
+@pytest.mark.trials(2)
+def test_expected():
+    pytest.xfail("known")
+"""
+
+
+def test_the_runners_time_limit_ends_the_job_and_is_not_the_agents_failure(project):
+    (project.folder / "test_it.py").write_text(LIMITED)
+    plugins = "-p windtunnel.pytest_plugin -p timeout"
+    output = project.run(f"env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest {plugins} -q -rN", 1)
+    assert "2 failed, 2 passed, 1 xfailed" in output
+    assert output.count("so there is no verdict") == 2 and "SILENT" not in output

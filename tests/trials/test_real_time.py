@@ -1,5 +1,8 @@
 """Skipping back-off changes how long a job takes, and nothing else."""
 
+import time
+from time import perf_counter
+
 import pytest
 
 from tests.trials.agents import retrying, stripe
@@ -53,3 +56,19 @@ def test_trials_of_node(project, program):
             (report["trajectories"], [(each["code"], each["runs"]) for each in report["failures"]])
         )
     assert reports[0] == reports[1] and len(reports[0][0]) > 1
+
+
+@pytest.mark.parametrize("clock", [lambda: time.monotonic(), lambda: time.time(), lambda: perf_counter()])
+def test_a_clock_does_not_go_back_between_the_runs_of_a_job(ann, clock):
+    readings = []
+
+    def agent():
+        readings.append(clock())
+        retrying(lambda: stripe("GET", "charges/ch_1"), pause=600)
+        readings.append(clock())
+
+    report = trials(agent, 3, world=ann, faults=["server-error@stripe.charges.retrieve"])
+    assert report.passed == 3 and report.seconds < 600
+    assert readings == sorted(readings) and readings[-1] - readings[0] >= 1800
+    trials(agent, 1, world=ann)
+    assert readings[-1] - readings[0] < 600

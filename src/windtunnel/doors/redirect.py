@@ -13,6 +13,7 @@ from windtunnel.doors.shim import children, deadlines, state
 
 _WEB_PORTS = (80, 443)
 _entered: list[tuple[HttpDoor, state.Target]] = []
+_latest: tuple[object, dict[int, float]] = None, {}  # a job, and how far ahead its threads' clocks are
 
 
 def _target(door: HttpDoor, *, guarded: bool, launcher: int) -> state.Target:
@@ -20,14 +21,21 @@ def _target(door: HttpDoor, *, guarded: bool, launcher: int) -> state.Target:
 
 
 @contextmanager
-def redirect_process(door: HttpDoor) -> Iterator[None]:
-    """Send the connections of this process, its threads and its children to `door`. The innermost wins."""
+def redirect_process(door: HttpDoor, job: object = None) -> Iterator[None]:
+    """Send the connections of this process, its threads and its children to `door`. The innermost wins.
+
+    The runs of one `job` share the agent's globals, such as a rate limiter, so its clocks do not go back.
+    """
+    global _latest
     target = _target(door, guarded=False, launcher=state.NO_LAUNCHER)
     target.holder, target.alarm = os.getpid(), deadlines.alarm_handler()
     for outer in _entered:
         _empty_pools(*outer)
     if not any(outer.fetches for outer, _ in _entered):
         _end_real_connections(target.loopback)
+    if job is not None:
+        target.ahead = _latest[1] if _latest[0] is job else {}
+        _latest = job, target.ahead
     shim.enter(target)
     _entered.append((door, target))
     try:

@@ -57,4 +57,4 @@ class Experiment:
 
     def repeated(self) -> "Experiment":
         """With the safeguards for running many times."""
-        return replace(self, world=replace(self.world, repeated=True))
+        return replace(self, world=replace(self.world, repeated=True, job=self.world.job or object()))

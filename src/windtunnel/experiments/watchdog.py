@@ -1,10 +1,10 @@
 """Deciding when to end a run that does not end by itself, and why."""
 
-import time
 from dataclasses import dataclass
 from threading import Event
 
 from windtunnel.checks.storms import StormWatch
+from windtunnel.doors.shim.state import real_time
 from windtunnel.world.assembly import Assembly
 
 STORM_IS_ENDLESS = 4  # times the number of tries that makes a storm
@@ -30,7 +30,7 @@ class Watchdog:
 
     def __call__(self) -> str | None:
         path = self._world.path
-        self._started = self._started or time.monotonic()
+        self._started = self._started or real_time()
         if self._cancelled and self._cancelled.is_set():
             return "interrupt"
         if path.is_hung:
@@ -42,7 +42,7 @@ class Watchdog:
             return "back-off"
         if self._limits.calls is not None and len(self._world.trace) > self._limits.calls:
             return "runaway"
-        if self._limits.seconds is None or time.monotonic() - self._started < self._limits.seconds:
+        if self._limits.seconds is None or real_time() - self._started < self._limits.seconds:
             return None
         if any(call.model and call.status is None and not call.mishap for call in self._world.trace):
             return "busy"  # the model is slow, and the agent is right to wait

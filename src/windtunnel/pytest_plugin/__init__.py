@@ -97,7 +97,9 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     if item.get_closest_marker("hunt"):
         from windtunnel.pytest_plugin.hunts import hunt_test
 
-        hunt_test(item)
+        if out_of_time := hunt_test(item):
+            with out_of_time:
+                return (yield)
     if item.get_closest_marker("trials"):
         from windtunnel.pytest_plugin.trials import tried
 

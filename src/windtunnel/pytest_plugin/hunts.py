@@ -1,5 +1,7 @@
 """@pytest.mark.hunt"""
 
+from contextlib import AbstractContextManager
+
 import pytest
 
 from windtunnel.core.errors import UsageError
@@ -9,7 +11,7 @@ from windtunnel.experiments.experiment import Experiment
 from windtunnel.experiments.hunt import Search, run_hunt
 from windtunnel.experiments.run import run_once
 from windtunnel.pytest_plugin.reports import reports_folder, title_of, write_reports
-from windtunnel.pytest_plugin.reruns import Test, needs_a_world
+from windtunnel.pytest_plugin.reruns import Test, in_place_of_the_test, needs_a_world, out_of_time
 from windtunnel.pytest_plugin.worlds import FAILURE, faults_given, marker_options, options_for
 from windtunnel.reports.as_json import hunt_json
 from windtunnel.reports.html.hunt import hunt_page
@@ -19,16 +21,22 @@ _SEARCH = ["depth", "budget", "model_faults"]
 _CRITERIA = ["strict", "invariant", "failed_if", "succeeded_if"]
 
 
-def hunt_test(item: pytest.Item) -> None:
-    """Hunt before pytest runs the test itself, and leave the outcome for that run to report."""
+def hunt_test(item: pytest.Item) -> AbstractContextManager[None] | None:
+    """Hunt before pytest runs the test itself, and leave the outcome for that run to report.
+
+    If the test is out of time, this gives what to hold around that run, so that it only says so.
+    """
     needs_a_world(item)
     if item.config.getoption("setuponly", False):
-        return
+        return None
     try:
         if failure := _hunt(item):
             item.stash[FAILURE] = failure
     except UsageError as error:
         item.stash[FAILURE] = f"windtunnel: {error}"
+    except pytest.fail.Exception as timeout:
+        return in_place_of_the_test(item, out_of_time(timeout))
+    return None
 
 
 def _hunt(item: pytest.Item) -> str | None:

@@ -1,6 +1,7 @@
 """A test as the subject of an experiment: run again and again, each time with fresh function fixtures."""
 
 import os
+import re
 import shlex
 import traceback
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,7 @@ from windtunnel.pytest_plugin.worlds import RERUN, Rerun
 from windtunnel.world.assembly import Assembly
 
 SKIPPED, FIXTURE_FAILED = "skipped", "fixture-failed"  # codes of runs that say nothing of the agent
+_RUNNERS_TIMEOUT = re.compile(r"^(?:Failed: )?Timeout (?:\(>.*from pytest-timeout|>\d)")
 
 
 @dataclass(frozen=True)
@@ -40,14 +42,14 @@ class Test:
                     yield
                     if kept := vars(item).pop("_excinfo", None):  # a unittest.TestCase raises nothing
                         raise kept[0].value
+                except (pytest.skip.Exception, pytest.xfail.Exception) as skip:
+                    ending.exit_status = 1
+                    if not self.skipping_gives_up:
+                        ending.problems.append(Problem(code=SKIPPED, message=f"it skipped itself: {skip}"))
                 except (AssertionError, pytest.fail.Exception) as error:
                     if not self._is_the_tests_own(error):
                         raise
                     ending.check = describe_assertion(error)
-                except pytest.skip.Exception as skip:
-                    ending.exit_status = 1
-                    if not self.skipping_gives_up:
-                        ending.problems.append(Problem(code=SKIPPED, message=f"it skipped itself: {skip}"))
             world.end(ending)
 
         item.stash[RERUN] = Rerun(world, around_the_body)
@@ -60,7 +62,11 @@ class Test:
             item._report_sections[:], item.user_properties[:] = sections, properties
             if vars(item).pop("_instance", None) is not None:  # a method gets a fresh `self`
                 vars(item)["_obj"] = None
-        if (ending := world.trace.ending) is None:
+        ending = world.trace.ending
+        for reason in [ending and ending.check, *(_reason(each) for each in reports if each.failed)]:
+            if reason and _RUNNERS_TIMEOUT.search(reason):
+                pytest.fail(reason)
+        if ending is None:
             if not any(call.fault for call in world.trace):
                 world.path.report(_fixture_problem(reports[0]))
             world.end(Ending(exit_status=1, output="", errors=reports[0].longreprtext))
@@ -105,6 +111,31 @@ def _fixture_problem(report: pytest.TestReport) -> Problem:
 def _reason(report: pytest.TestReport) -> str:
     crash = getattr(report.longrepr, "reprcrash", None)
     return excerpt((crash.message if crash else report.longreprtext).strip().partition("\n")[0], 200)
+
+
+def out_of_time(failure: BaseException) -> str:
+    """For pytest-timeout's failure, which may strike anywhere among the runs."""
+    return (
+        f"{failure}\nThat limit ended all the runs of this test, so there is no verdict. Raise it with "
+        "@pytest.mark.timeout(SECONDS), and limit each run with the marker's own timeout=."
+    )
+
+
+@contextmanager
+def in_place_of_the_test(item: pytest.Item, failure: str) -> Iterator[None]:
+    """Have pytest's own run of the test only report, with neither its body nor its fixtures."""
+
+    def verdict() -> None:
+        if failure:
+            pytest.fail(failure, pytrace=False)
+
+    steps = {"setup": lambda: None, "runtest": verdict, "teardown": lambda: None}
+    vars(item).update(steps)
+    try:
+        yield
+    finally:
+        for name in steps:
+            del vars(item)[name]
 
 
 def needs_a_world(item: pytest.Item) -> None:

@@ -13,7 +13,14 @@ from windtunnel.experiments.trial import Failure, MakeTrial
 from windtunnel.experiments.trials import Schedule, chance_from, run_trials
 from windtunnel.faults.spec import Fault
 from windtunnel.pytest_plugin.reports import reports_folder, title_of, write_reports
-from windtunnel.pytest_plugin.reruns import FIXTURE_FAILED, SKIPPED, Test, needs_a_world
+from windtunnel.pytest_plugin.reruns import (
+    FIXTURE_FAILED,
+    SKIPPED,
+    Test,
+    in_place_of_the_test,
+    needs_a_world,
+    out_of_time,
+)
 from windtunnel.pytest_plugin.worlds import FAILURE, faults_given, marker_options, options_for
 from windtunnel.reports.html.trials import trials_page
 from windtunnel.reports.trials import facts, trials_headline, trials_json, trials_report
@@ -35,12 +42,14 @@ def tried(item: pytest.Item) -> Iterator[None]:
         report, never_ran = _try(item)
     except UsageError as error:
         report, never_ran = f"windtunnel: {error}", False
+    except pytest.fail.Exception as timeout:
+        report, never_ran = out_of_time(timeout), False
     if failure := "\n\n".join(filter(None, [item.stash.get(FAILURE, None), report])):  # a hunt's too
         item.stash[FAILURE] = failure
     if never_ran:  # pytest says best why a test is skipped, or what is wrong with a fixture
         yield
-    else:
-        with _in_place_of_the_test(item, failure):
+    else:  # one more run could fail by chance, and would then overrule the rate
+        with in_place_of_the_test(item, failure):
             yield
 
 
@@ -85,20 +94,3 @@ def _try(item: pytest.Item) -> tuple[str | None, bool]:
 
 def _never_ran(failure: Failure) -> bool:
     return failure.code in (SKIPPED, FIXTURE_FAILED)
-
-
-@contextmanager
-def _in_place_of_the_test(item: pytest.Item, failure: str) -> Iterator[None]:
-    """One more run of its body or its fixtures could fail by chance, and would then overrule the rate."""
-
-    def verdict() -> None:
-        if failure:
-            pytest.fail(failure, pytrace=False)
-
-    steps = {"setup": lambda: None, "runtest": verdict, "teardown": lambda: None}
-    vars(item).update(steps)
-    try:
-        yield
-    finally:
-        for name in steps:
-            del vars(item)[name]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pytest
@@ -58,7 +58,7 @@ def options_for(item: pytest.Item) -> WorldOptions:
         from windtunnel.pytest_plugin.cassettes import cassette_options
 
         options = cassette_options(item, options)
-    return world_options(**options)
+    return replace(world_options(**options), job=item)  # a hunt goes on into the ordinary run
 
 
 def faults_given(item: pytest.Item) -> tuple[Fault, ...]:

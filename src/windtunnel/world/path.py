@@ -1,7 +1,6 @@
 """The one path that every call takes: route, fault, service, fault, trace."""
 
 import re
-import time
 import traceback
 import zlib
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from windtunnel.core.request import Request
 from windtunnel.core.service import Ask, Context, Service
 from windtunnel.core.shapes import Page, items_of
 from windtunnel.core.trace import CallLog
+from windtunnel.doors.shim import state as shim_state
 from windtunnel.faults.plan import Plan
 from windtunnel.faults.spec import Fault
 from windtunnel.world.agents import Agents
@@ -37,7 +37,7 @@ class CallPath:
     def __init__(self, context: Context, router: Router, trace: CallLog, *, real_time: bool = False) -> None:
         self.plan = Plan()
         self.agents = Agents()
-        self.waits = Waits(context.clock, time.monotonic, real_time=real_time)
+        self.waits = Waits(context.clock, shim_state.real_time, real_time=real_time)
         self.guards: list[Guard] = []
         self.sinks: list[Callable[[Request], Reply | None]] = []  # answer what is no part of a run: telemetry
         self.observers: list[Callable[[Call], None]] = []  # each sees every call, once it is answered

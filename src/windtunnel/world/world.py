@@ -109,7 +109,9 @@ class World(WithFakes):
         if self._assembly.path.closed:
             raise UsageError("this world has ended. Make a new World for each run.")
         self._entered.callback(self._assembly.close)
-        self._entered.enter_context(redirect_process(self._assembly.door))
+        options = self._assembly.options
+        job = None if options.live else options.job  # a live host would refuse what a fast clock has signed
+        self._entered.enter_context(redirect_process(self._assembly.door, job))
         self._entered.callback(flush_telemetry)
         return self
 

@@ -19,6 +19,8 @@ def enter(target: state.Target) -> None:
                 part.install(_patches)
         state.targets.append(target)
         children.export()
+    if target.ahead:
+        hidden_clocks.resume()
 
 
 def leave(target: state.Target) -> None:

@@ -136,13 +136,14 @@ def _redirected(environment: Mapping[Any, Any] | None) -> Any:
     return {**base, **variables(target, base)}
 
 
-def _popen(original: Any, *args: Any, **kwargs: Any) -> Any:
-    env_position = 11
-    if len(args) > env_position:
-        return original(
-            *args[:env_position], _redirected(args[env_position]), *args[env_position + 1 :], **kwargs
-        )
-    return _start_by_keyword(original, *args, **kwargs)
+def _popen(original: Any, child: Any, *args: Any, **kwargs: Any) -> None:
+    place = 10  # of `env`
+    if len(args) > place:
+        original(child, *args[:place], _redirected(args[place]), *args[place + 1 :], **kwargs)
+    else:
+        _start_by_keyword(original, child, *args, **kwargs)
+    if (target := state.current()) is not None and child.stdin is None:  # or it is a server, and waits for us
+        target.children.add(child.pid)
 
 
 def _start_by_keyword(original: Any, *args: Any, env: Any = None, **kwargs: Any) -> Any:

@@ -11,7 +11,7 @@ import os
 import sys
 import time
 
-from . import deadlines, hidden_clocks, state
+from . import deadlines, hidden_clocks, state, work
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,28 +36,41 @@ PATIENT_PARENTS = ("sh", "bash", "dash", "zsh", "uv", "make", "env")
 
 
 class _Clock:
-    """Stands in through bound methods, which, like built-ins, stay as they are when put on a class."""
+    """Like the built-in that it stands in for, it stays as it is when put on a class, and pickles by name."""
 
-    def __init__(self, real: Any) -> None:
+    def __init__(self, name: str) -> None:
+        real = getattr(time, name)
         # Someone else's patch may have put an earlier stand-in of ours back.
-        earlier = getattr(real, "__self__", None)
-        self._real: Any = earlier._real if isinstance(earlier, _Clock) else real
+        self._real: Any = real._real if isinstance(real, _Clock) else real
+        self.__module__, self.__name__ = "time", name
 
-    def seconds(self) -> Any:
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+class _Seconds(_Clock):
+    def __call__(self) -> Any:
         return self._real() + state.lead()
 
-    def nanoseconds(self) -> Any:
+
+class _Nanoseconds(_Clock):
+    def __call__(self) -> Any:
         return self._real() + int(state.lead() * 1e9)
 
-    def sleep(self, seconds: Any) -> None:
+
+class _Sleep(_Clock):
+    def __call__(self, seconds: Any) -> None:
         target, thread = state.current(), _thread.get_ident()
+        caller = sys._getframe().f_back
+        if caller is None or str(caller.f_globals.get("__name__")).partition(".")[0] in WAITS_ON_OTHERS:
+            self._real(seconds)
+            return
         if target and target.skips_left.get(thread) and SHORTEST_SKIP <= seconds < 1e9:
-            caller, asked = sys._getframe(1), state.real_time()
-            if caller.f_globals.get("__name__", "").partition(".")[0] not in WAITS_ON_OTHERS:
-                if skip(target, float(seconds)) == "skip":
-                    target.skips_left[thread] -= 1
-                    return
-                seconds = max(0.0, seconds - (state.real_time() - asked))
+            asked = state.real_time()
+            if skip(target, float(seconds)) == "skip":
+                target.skips_left[thread] -= 1
+                return
+            seconds = max(0.0, seconds - (state.real_time() - asked))
         if type(self._real).__name__ == "builtin_function_or_method":  # and not a test's mock
             deadlines.wait_for(self._real, seconds)
         else:
@@ -66,9 +79,9 @@ class _Clock:
 
 def install(patches: Patches) -> None:
     for name in hidden_clocks.CLOCKS:
-        patches.set(time, name, _Clock(getattr(time, name)).seconds)
-        patches.set(time, f"{name}_ns", _Clock(getattr(time, f"{name}_ns")).nanoseconds)
-    patches.set(time, "sleep", _Clock(time.sleep).sleep)
+        patches.set(time, name, _Seconds(name))
+        patches.set(time, f"{name}_ns", _Nanoseconds(f"{name}_ns"))
+    patches.set(time, "sleep", _Sleep("sleep"))
 
     def patch_socket(socket: Any) -> None:
         patches.wrap(socket.socket, "recv", _read)
@@ -118,7 +131,8 @@ def _run_thread(original: Any, thread: Any) -> None:
     if (target := state.current()) is not None:
         ident = _thread.get_ident()  # it may have been another thread's
         target.bystanders.discard(ident)
-        target.restless.discard(ident)
+        if thread.name.startswith("pytest_timeout"):  # the test runner's, and so none of the agent's
+            target.bystanders.add(ident)
         target.skips_left.pop(ident, None)
         target.ahead.pop(ident, None)
         if lead := vars(thread).pop("_windtunnel_lead", 0.0):
@@ -183,7 +197,7 @@ def _await_reply(target: state.Target, sock: Any, timeout: float | None) -> None
 
 def _alone(target: state.Target) -> bool:
     """Whether nothing in the agent could wake this thread: no other thread, no alarm, no watchful parent."""
-    if deadlines.agents_other_threads(target) or deadlines.agents_alarm(target):
+    if work.other_threads(target) or deadlines.agents_alarm(target):
         return False
     parent = target.launcher if target.in_process else os.getppid()
     while parent not in (target.launcher, 0):

@@ -1,7 +1,7 @@
 """The deadlines that other threads and the alarm keep, which have to come due inside a skipped wait.
 
 A thread that skips steps from one of them to the next, and lets each owner act before it goes on. It ends
-another's wait only while every thread is at rest, or real work could be timed out.
+another's wait only while all else is at rest, or real work could be timed out.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import _thread
 import sys
 import time
 
-from . import state
+from . import state, work
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,16 +21,7 @@ if TYPE_CHECKING:
 
 SLICE = 0.01  # seconds between looks at whether a wait has been ended
 GLANCE = 0.002
-PATIENCE = 0.5  # for other threads to come to rest
-TURNS = 3  # a thread whose waits end more often than this in one skip is a heartbeat
-# Where a thread waits for another, by module and function. An event loop's `select` counts too.
-_AT_REST = {
-    ("threading", "wait"),
-    ("threading", "join"),
-    ("threading", "_wait_for_tstate_lock"),
-    ("threading", "_shutdown"),
-    ("concurrent.futures.thread", "_worker"),
-}
+TURNS = 300  # for each thread in a run, which bounds what a spinner or a heartbeat costs
 _real_sleep = time.sleep
 
 
@@ -74,7 +65,7 @@ def pass_time(target: state.Target, seconds: float) -> None:
         return state.real_time() + target.ahead.get(thread, 0.0)
 
     def first_due() -> Wait:
-        waits = [each for each in list(target.waits.values()) if woken.count(each.thread) < TURNS]
+        waits = [each for each in list(target.waits.values()) if target.turns.get(each.thread, 0) < TURNS]
         return min([*waits, own], key=lambda each: (each.due, each.thread))
 
     def move_on_to(moment: float) -> None:
@@ -83,17 +74,15 @@ def pass_time(target: state.Target, seconds: float) -> None:
             _real_sleep(GLANCE)
         _move_on(target, moment - now())
 
-    woken: list[int] = []
     with Wait(target, now() + seconds, skipping=True) as own:
-        # Another thread's skip moves the main one's clock too, so it must not be at work meanwhile.
-        alone = thread == target.owner and first_due() is own
+        alone = not work.other_threads(target) and not target.children
         while not alone and _all_come_to_rest(target, lambda: own.due - now()):
             if (wait := first_due()) is own:
                 break
             if not wait.skipping:
                 move_on_to(wait.due)
                 wait.ended = True
-                woken.append(wait.thread)
+                target.turns[wait.thread] = target.turns.get(wait.thread, 0) + 1
         move_on_to(own.due)
 
 
@@ -114,32 +103,14 @@ def _move_on(target: state.Target, seconds: float) -> None:
 
 def _all_come_to_rest(target: state.Target, left: Callable[[], float]) -> bool:
     """Two looks, since a thread that has just been woken still seems at rest."""
-    limit, calm = state.real_time() + PATIENCE, 0
+    calm = 0
     while calm < 2:
-        frames = sys._current_frames()
-        busy = {each for each in agents_other_threads(target) if not _rests(target, each, frames.get(each))}
-        if state.real_time() > limit:
-            target.restless |= busy  # such as one that reads a pipe: it is not waited for again
-        if busy & target.restless or left() <= 0:
+        worth_waiting = work.is_worth_waiting_for(target)
+        if left() <= 0 or (target.at_work and not worth_waiting):
             return False
-        calm = 0 if busy else calm + 1
+        calm = 0 if worth_waiting else calm + 1
         _real_sleep(GLANCE)
     return True
-
-
-def _rests(target: state.Target, thread: int, frame: Any) -> bool:
-    if (wait := target.waits.get(thread)) is not None:
-        return not wait.ended
-    if frame is None:
-        return True
-    place = frame.f_globals.get("__name__"), frame.f_code.co_name
-    if place == ("selectors", "select"):
-        return bool(frame.f_back and frame.f_back.f_code.co_name == "_run_once")
-    return place in _AT_REST
-
-
-def agents_other_threads(target: state.Target) -> set[int]:
-    return set(sys._current_frames()) - target.bystanders - state.exempt - {_thread.get_ident()}
 
 
 def alarm_handler() -> object:
@@ -151,7 +122,8 @@ def alarm_handler() -> object:
 
 def agents_alarm(target: state.Target) -> bool:
     """Whether an alarm is pending, other than that of a test runner's time limit."""
-    return (alarm := alarm_handler()) is not None and alarm is not target.alarm
+    alarm = alarm_handler()
+    return alarm not in (None, target.alarm) and getattr(alarm, "__module__", None) != "pytest_timeout"
 
 
 class _TimedLock:

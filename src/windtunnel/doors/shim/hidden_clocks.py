@@ -17,6 +17,7 @@ CLOCKS = ("time", "monotonic", "perf_counter")
 _NOT_THE_AGENTS = ("windtunnel", "_windtunnel", "_pytest", "pluggy")
 _built_in = {name + unit: getattr(time, name + unit) for name in CLOCKS for unit in ("", "_ns")}
 _names = {id(clock): name for name, clock in _built_in.items()}
+_rebound: set[str] = set()  # the modules that have had a clock replaced
 _patches: Any = None
 _dates: _Dates | None = None  # kept for good: the interpreter's caches hold its methods without a reference
 
@@ -38,10 +39,21 @@ def take_along(frame: Any) -> None:
     while frame is not None:
         callers.add(str(frame.f_globals.get("__name__")))
         frame = frame.f_back
-    for module in [sys.modules.get(name) for name in callers if not name.startswith(_NOT_THE_AGENTS)]:
-        for name, value in list(getattr(module, "__dict__", {}).items()):
+    _rebind({name for name in callers if not name.startswith(_NOT_THE_AGENTS)})
+
+
+def resume() -> None:
+    """For a world whose clocks are ahead from its start."""
+    _rebind(set(_rebound))
+    move_dates()
+
+
+def _rebind(modules: set[str]) -> None:
+    for module in modules:
+        for name, value in list(getattr(sys.modules.get(module), "__dict__", {}).items()):
             if clock := _names.get(id(value)):
-                _patches.set(module, name, getattr(time, clock))
+                _patches.set(sys.modules[module], name, getattr(time, clock))
+                _rebound.add(module)
 
 
 class _Dates:

@@ -44,7 +44,10 @@ class Target:
         self.skips_left: dict[int, int] = {}  # by thread, since it last heard from the door
         self.ahead: dict[int, float] = {}  # how far each thread's clock is ahead of the real one
         self.waits: dict[int, Wait] = {}  # those that have a time limit, by thread
-        self.restless: set[int] = set()  # threads that did not come to rest when they were waited for
+        self.turns: dict[int, int] = {}  # how often another's skip has ended a wait of each thread
+        self.children: set[int] = set()  # processes that may still run
+        self.at_work: dict[int, float] = {}  # how long each thread or child has been waited for
+        self.looked = 0.0  # when that was last noted
         self.used = False
 
     def encode(self) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import sys
 
-from . import clock, hidden_clocks, state
+from . import clock, hidden_clocks, state, work
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -89,6 +89,8 @@ class _Lookout:
         left = first - loop.time()
         ready = any(id(each) not in _lookouts for each in list(loop._ready))
         if ready or not 0 < left < 1e9 or not all(_is_idle(task) for task in asyncio.all_tasks(loop)):
+            return "busy"
+        if work.is_worth_waiting_for(self._target):  # here, or the loop would stand still meanwhile
             return "busy"
         # What has really passed of a sleep counts too: a moment short of Retry-After would be too soon.
         sleeps = [each for each in list(_lookouts.values()) if each._loop is loop]

@@ -8,6 +8,7 @@ const realNow = performance.now.bind(performance);
 
 const FIRST_LOOK = 5; // milliseconds
 const LAST_LOOK = 250;
+const BILLION = 1000000000n;
 const IDLE_RESOURCES = new Set(['Timeout', 'PipeWrap', 'TTYWrap']); // the last two are the standard streams
 
 module.exports = function skipWaits(ask) {
@@ -108,6 +109,7 @@ module.exports = function skipWaits(ask) {
     globalThis.Date = new Proxy(Date, {
       construct: (real, args, as) => Reflect.construct(real, args.length ? args : [real.now()], as),
     });
+    Date.prototype.constructor = Date;
   }
 
   function sleep(delay, value, { signal, ref = true } = {}) {
@@ -133,6 +135,7 @@ module.exports = function skipWaits(ask) {
   const promises = require('timers/promises');
   const realSleep = promises.setTimeout;
   const realDateNow = Date.now;
+  const realUptime = process.uptime;
   const realHrtime = process.hrtime.bigint;
   const realTimeoutSignal = AbortSignal.timeout;
   AbortSignal.timeout = timeoutSignal;
@@ -144,6 +147,12 @@ module.exports = function skipWaits(ask) {
   Date.now = () => realDateNow() + Math.ceil(lead);
   // Node 18 does not let it be assigned.
   Object.defineProperty(performance, 'now', { value: now, writable: true, configurable: true });
-  process.hrtime.bigint = () => realHrtime() + BigInt(Math.ceil(lead * 1e6));
+  const bigint = () => realHrtime() + BigInt(Math.ceil(lead * 1e6));
+  process.hrtime = ([seconds, nanoseconds] = [0, 0]) => {
+    const since = bigint() - BigInt(seconds) * BILLION - BigInt(nanoseconds);
+    return [Number(since / BILLION), Number(since % BILLION)];
+  };
+  process.hrtime.bigint = bigint;
+  process.uptime = () => realUptime() + lead / 1000;
   return { noteCall: () => (used = true) };
 };

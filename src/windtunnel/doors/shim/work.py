@@ -1,0 +1,69 @@
+"""Whether the agent is doing real work beside a wait. That takes real time, which a skip would add to."""
+
+from __future__ import annotations
+
+import _thread
+import os
+import sys
+
+from . import state
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Seconds. What is at work for longer is taken to go on for good, as a server or a pipe's reader does.
+PATIENCE, PATIENCE_WITH_DAEMONS = 5.0, 1.0
+LONGEST_GAP = 0.3  # between two looks that belong to one wait
+# Where a thread waits for another, by module and function.
+_AT_REST = {
+    ("threading", "wait"),
+    ("threading", "join"),
+    ("threading", "_wait_for_tstate_lock"),
+    ("threading", "_shutdown"),
+    ("concurrent.futures.thread", "_worker"),
+    ("socket", "accept"),
+}
+_IDLE_LOOPS = ("_run_once", "serve_forever")  # asyncio's and socketserver's, when they are in `select`
+
+
+def other_threads(target: state.Target) -> set[int]:
+    return set(sys._current_frames()) - target.bystanders - state.exempt - {_thread.get_ident()}
+
+
+def is_worth_waiting_for(target: state.Target) -> bool:
+    """Look at what is at work, note it in `target.at_work`, and say whether any of it may soon be done."""
+    target.children -= {each for each in list(target.children) if _has_ended(each)}
+    patience = dict.fromkeys(list(target.children), PATIENCE)
+    if others := other_threads(target):
+        import threading
+
+        frames = sys._current_frames()
+        lasting = {each.ident for each in threading.enumerate() if not each.daemon}
+        for thread in others:
+            if not _rests(target, thread, frames.get(thread)):
+                patience[thread] = PATIENCE if thread in lasting else PATIENCE_WITH_DAEMONS
+    now = state.real_time()
+    gap, target.looked = min(now - target.looked, LONGEST_GAP), now
+    before = target.at_work
+    target.at_work = waited = {each: before.get(each, -gap) + gap for each in patience}
+    return any(waited[each] < patience[each] for each in patience)
+
+
+def _has_ended(child: int) -> bool:
+    """Its status is left for its owner to collect."""
+    try:
+        return os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+    except (OSError, AttributeError):  # macOS has had `waitid` only since Python 3.13
+        return True
+
+
+def _rests(target: state.Target, thread: int, frame: Any) -> bool:
+    if (wait := target.waits.get(thread)) is not None:
+        return not wait.ended
+    if frame is None:
+        return True
+    place = frame.f_globals.get("__name__"), frame.f_code.co_name
+    if place == ("selectors", "select"):
+        return bool(frame.f_back and frame.f_back.f_code.co_name in _IDLE_LOOPS)
+    return place in _AT_REST
