@@ -1,27 +1,19 @@
-"""Runs on executors that are not ours: other process pools, and Dask."""
+"""Runs on executors that are not ours, such as other process pools and Dask."""
 
-import logging
 import os
 import pickle
 import sys
 import threading
-import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from importlib.util import find_spec
 from typing import Any, Self
 
-from windtunnel.core.errors import UsageError, import_extra
+from windtunnel.core.errors import UsageError
 from windtunnel.doors.vault import Vault
 from windtunnel.experiments.children import CAN_FORK, Child, Job
 from windtunnel.sandbox.environment import disguised_environment
 
-CONNECT_SECONDS = 5
-WORKER_SECONDS = 15
-DESERTED_SECONDS = 120  # long enough for a cluster to replace its machines
 IDLE_SECONDS = 10  # nothing tells a worker that a job is over
 
 
@@ -86,64 +78,3 @@ def perform(parcel: Parcel, tasks: Sequence[Any]) -> list[Any]:
         _mine.parcel, _mine.child = parcel.name, Child(parcel, fork=fork, patience=IDLE_SECONDS)
     child: Child = _mine.child
     return child.perform(tasks)
-
-
-@contextmanager
-def dask_cluster(address: str) -> Iterator[tuple[Executor, int]]:
-    """An executor on a running scheduler, and the number of threads that its workers have."""
-    distributed = import_extra("distributed", "dask", "--scheduler")
-    try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise UsageError(
-            f"cannot reach a Dask scheduler at {address}: {error}. Start one with `dask scheduler`, and give "
-            "the address that it prints, such as tcp://127.0.0.1:8786."
-        ) from error
-    with _quiet("distributed.client"), client:
-        try:
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
-        except TimeoutError:
-            raise UsageError(
-                f"the scheduler at {address} has no workers. Start some: dask worker {address}"
-            ) from None
-        found = client.run(lambda: find_spec("windtunnel") is not None, on_error="ignore")
-        if lacking := [worker for worker, has in found.items() if not has]:
-            raise UsageError(
-                f'worker {lacking[0]} lacks windtunnel. In the clone there: pip install ".[dask]"'
-            )
-        # Not pure: two runs of one plan are two runs.
-        executor = client.get_executor(pure=False)
-        with _unless_deserted(client, executor):
-            yield executor, sum(client.nthreads().values()) or 1
-
-
-@contextmanager
-def _quiet(name: str) -> Iterator[None]:
-    """Dask logs tracebacks when its scheduler goes. We say that in a sentence."""
-    logger = logging.getLogger(name)
-    was, logger.disabled = logger.disabled, True
-    try:
-        yield
-    finally:
-        logger.disabled = was
-
-
-@contextmanager
-def _unless_deserted(client: Any, executor: Executor) -> Iterator[None]:
-    """Cancel the runs once the cluster has been without workers for long. Dask would wait for ever."""
-    over = threading.Event()
-
-    def watch() -> None:
-        manned = time.monotonic()
-        with suppress(Exception):  # a scheduler that has gone cancels them by itself
-            while not over.wait(DESERTED_SECONDS / 20):
-                if client.nthreads():
-                    manned = time.monotonic()
-                elif time.monotonic() - manned > DESERTED_SECONDS:
-                    executor.shutdown(wait=False)
-
-    threading.Thread(target=watch, name="windtunnel-cluster", daemon=True).start()
-    try:
-        yield
-    finally:
-        over.set()

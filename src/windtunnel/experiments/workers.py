@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Event
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from windtunnel.core.errors import UsageError
 from windtunnel.experiments.children import CAN_FORK, SECONDS_TO_LEAVE, Child, Job, WorkerLost
@@ -78,12 +78,15 @@ class Workers:
 
     def _start(self, spread: Spread) -> None:
         executor = spread.executor
-        if hasattr(client := cast(Any, executor), "get_executor"):  # Dask's, whose futures are its own kind
-            executor = client.get_executor(pure=False)
-            self.jobs = spread.jobs or sum(client.nthreads().values()) or 1
+        if spread.scheduler is not None or hasattr(executor, "get_executor"):  # the latter is a Dask Client
+            from windtunnel.experiments.cluster import Cluster, dask_cluster
+
+            joined = Cluster(executor) if spread.scheduler is None else dask_cluster(spread.scheduler)
+            executor = self._stack.enter_context(joined)
+            self.jobs = spread.jobs or executor.threads
         elif executor is not None:
             self.jobs = spread.jobs or getattr(executor, "_max_workers", None) or cores()
-        if spread.scheduler is None and isinstance(executor, ThreadPoolExecutor | None):
+        if isinstance(executor, ThreadPoolExecutor | None):
             if executor is not None or self.jobs > 1:
                 self._stack.enter_context(self._local(executor))
             return
@@ -91,9 +94,6 @@ class Workers:
         from windtunnel.experiments import remote
 
         self._work = partial(remote.perform, remote.Parcel.of(self._job))
-        if spread.scheduler is not None:
-            executor, threads = self._stack.enter_context(remote.dask_cluster(spread.scheduler))
-            self.jobs = spread.jobs or threads
         self._executor = executor
         try:
             if loading := self.submit([]).future:  # with no task, a worker only loads the job
