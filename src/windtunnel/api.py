@@ -145,8 +145,7 @@ def hunt(
     file, and `options` are those of World (seed, live, allow, ...), with live_writes and max_tries.
     """
     criteria = Criteria(failed_if, succeeded_if, strict, invariant)
-    _refuse_unknown(options, hunt)
-    experiment = Experiment(Function(agent, setup, check), world_options(world, **options), criteria, timeout)
+    experiment = _experiment(hunt, Function(agent, setup, check), world, options, criteria, timeout)
     acceptance = Acceptance(_path(accepted), writer=_WRITER)
     search = Search(depth, budget, Spread(jobs, executor, scheduler, _path(resume)), model_faults)
     folder = Path.cwd()
@@ -190,8 +189,7 @@ def trials(
     `agent`, `setup`, `check`, `world` and `options` are as in `hunt`.
     """
     criteria = Criteria(failed_if, succeeded_if)
-    _refuse_unknown(options, trials)
-    experiment = Experiment(Function(agent, setup, check), world_options(world, **options), criteria, timeout)
+    experiment = _experiment(trials, Function(agent, setup, check), world, options, criteria, timeout)
     schedule = Schedule(
         n,
         chance_from(experiment.world, fault_rate, several(fault_kinds), model_faults=model_faults),
@@ -228,13 +226,24 @@ def replay(
 ) -> RunReport:
     """Run `agent` once under these faults. With `compare`, judge it beside a baseline, as a hunt does."""
     criteria = Criteria(failed_if, succeeded_if, strict, invariant)
-    _refuse_unknown(options, replay)
     subject = Function(agent, setup, check)
-    experiment = Experiment(subject, world_options(world, **options), criteria, timeout).repeated()
+    experiment = _experiment(replay, subject, world, options, criteria, timeout).repeated()
     plan = tuple(map(Fault.parse, faults))
     return RunReport(
         **vars(outside_any_event_loop(lambda: run_once(experiment, plan, compare=compare and bool(plan))))
     )
+
+
+def _experiment(
+    caller: Callable[..., Any],
+    subject: Function,
+    world: str | Path | None,
+    options: dict[str, Any],
+    criteria: Criteria,
+    timeout: float | None,
+) -> Experiment:
+    _refuse_unknown(options, caller)
+    return Experiment(subject, world_options(world, **options), criteria, timeout)
 
 
 def _refuse_unknown(options: dict[str, Any], function: Callable[..., Any]) -> None:

@@ -15,7 +15,7 @@ from windtunnel.core.files import check_writable, replacing
 from windtunnel.core.limits import MAX_WORLD_FILE_BYTES
 from windtunnel.core.wording import count
 from windtunnel.experiments.results import Finding, HuntResult
-from windtunnel.faults.spec import Fault
+from windtunnel.faults.spec import Fault, struck_by
 
 FORMAT = "windtunnel-accepted"
 VERSION = 2  # 1 had no stakes
@@ -40,8 +40,7 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True):
     @property
     def cause(self) -> tuple[Any, ...]:
         """As a hunt merges findings: not by ids, amounts or wording, nor by which call met which error."""
-        struck = frozenset((fault.operation, fault.family) for fault in map(Fault.parse, self.faults))
-        return self.verdict, self.code, struck or self.operation
+        return self.verdict, self.code, struck_by(map(Fault.parse, self.faults)) or self.operation
 
     def covers(self, other: "Entry") -> bool:
         within = self.stakes is None or (other.stakes is not None and set(other.stakes) <= set(self.stakes))

@@ -31,6 +31,7 @@ from windtunnel.experiments.run import finding_from
 from windtunnel.experiments.shrink import shrink
 from windtunnel.experiments.workers import Spread
 from windtunnel.faults.kind import Category
+from windtunnel.faults.spec import struck_by
 
 BUDGET_PER_DEPTH = 200
 CONFIRMING_RUNS = 2
@@ -281,8 +282,7 @@ class _Hunt:
 def _cause(faults: Faults, judgement: Judgement) -> Hashable:
     if judgement.verdict == "inconclusive" and judgement.code not in ("out-of-time", "not-reproduced"):
         return judgement.code, judgement.summary
-    struck = {(fault.operation, fault.family) for fault in faults}
-    return judgement.verdict, judgement.code, frozenset(struck)
+    return judgement.verdict, judgement.code, struck_by(faults)
 
 
 def _fold_into(finding: Finding, plans: list[list[str]], stakes: frozenset[Stake]) -> None:

@@ -1,6 +1,7 @@
 """A fault as users write it: KIND[=ARG]@OPERATION[:WHEN]."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Self
@@ -88,3 +89,8 @@ class Fault:
 
     def during(self, first: int, last: int | None) -> Self:
         return replace(self, first=first, last=last)
+
+
+def struck_by(faults: Iterable[Fault]) -> frozenset[tuple[str, str]]:
+    """What plans of one cause have in common: each operation, and the family of its fault."""
+    return frozenset((fault.operation, fault.family) for fault in faults)

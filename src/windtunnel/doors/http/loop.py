@@ -4,7 +4,6 @@ import asyncio
 import os
 import socket
 import threading
-import time
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -17,7 +16,7 @@ T = TypeVar("T")
 
 class _RealTimeLoop(asyncio.SelectorEventLoop):
     def time(self) -> float:
-        return time.clock_gettime(time.CLOCK_MONOTONIC)  # a test may have frozen time.monotonic
+        return state.real_time()  # a test may have frozen time.monotonic
 
 
 class DoorLoop:

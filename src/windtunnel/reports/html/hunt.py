@@ -8,7 +8,7 @@ from windtunnel.experiments.blame import chain_line
 from windtunnel.experiments.judgement import severity
 from windtunnel.experiments.results import Attempt, Finding, HuntResult
 from windtunnel.faults.catalogue import CATALOGUE
-from windtunnel.faults.spec import Fault
+from windtunnel.faults.spec import Fault, struck_by
 from windtunnel.reports.html.calls import alone, beside
 from windtunnel.reports.html.findings import VERDICTS, finding_card, looks
 from windtunnel.reports.html.markup import Content, Html, tag
@@ -62,8 +62,7 @@ def _shows(attempt: Attempt, finding: Finding) -> bool:
     """A finding names its smallest plan, so a run that shows it may have more faults."""
     if (attempt.judgement.verdict, attempt.judgement.code) != (finding.verdict, finding.code):
         return False
-    struck = {(fault.operation, fault.family) for fault in attempt.faults}
-    return all((fault.operation, fault.family) in struck for fault in map(Fault.parse, finding.faults))
+    return struck_by(map(Fault.parse, finding.faults)) <= struck_by(attempt.faults)
 
 
 class _Page:
