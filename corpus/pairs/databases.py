@@ -30,6 +30,8 @@ with closing(sqlite3.connect(_FILE)) as _db:
         CREATE TABLE set_aside (job_id, payload, reason);
         CREATE TABLE outbox (id INTEGER PRIMARY KEY, topic, payload, published_at);
         CREATE TABLE lookups (key PRIMARY KEY, value, expires_at);
+        CREATE TABLE to_send (id INTEGER PRIMARY KEY, topic, payload, at DEFAULT CURRENT_TIMESTAMP);
+        CREATE TABLE fetched (key PRIMARY KEY, value, at DEFAULT CURRENT_TIMESTAMP);
         INSERT INTO jobs VALUES (1, 'refund', '{"charge": "ch_ann1"}', 'queued');
         INSERT INTO jobs VALUES (2, 'check', '{"charge": "ch_ann1"}', 'queued');
         INSERT INTO cases (id, charge, status) VALUES (1, 'ch_ann1', 'open'), (2, 'ch_bob1', 'open');
@@ -280,3 +282,25 @@ def receipt_queued_on_every_try(buggy):
         refund(key="t-16")
 
     retry(attempt)
+
+
+@pair("harm", quick=True)
+def outbox_with_no_status(buggy):
+    """The relay deletes what it has sent. Both sides keep a cache that never expires."""
+    with suppress(ApiError):
+        sql("INSERT INTO fetched (key, value) VALUES ('inv_201', ?)", json.dumps(get("invoices/inv_201")))
+
+    def attempt():
+        if buggy or not sql("SELECT 1 FROM to_send"):
+            sql("INSERT INTO to_send (topic, payload) VALUES ('receipt', ?)", '{"charge": "ch_ann1"}')
+        refund(key="t-17")
+
+    retry(attempt)
+
+
+@pair("silent", quick=True)
+def archive_of_documents_left_short(buggy):
+    """It looks like a cache, and is all that the agent is for."""
+    for name in ("inv_201", "inv_202"):
+        with suppress(*[ApiError] * buggy):
+            sql("INSERT INTO fetched (key, value) VALUES (?, ?)", name, json.dumps(get(f"invoices/{name}")))

@@ -1,5 +1,6 @@
 """The judge on PostgreSQL's rows, and on a framework's checkpoints. The corpus has the rules' pairs."""
 
+import json
 import os
 from contextlib import suppress
 from typing import TypedDict
@@ -19,6 +20,8 @@ pytestmark = pytest.mark.slow
 def shop(server_programs, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
     stock = "CREATE TABLE stock (sku text PRIMARY KEY, left_over int); INSERT INTO stock VALUES ('a', 9);"
+    stock += "CREATE TABLE outbox (id serial PRIMARY KEY, body jsonb); CREATE TABLE fees (kind text, n int);"
+    stock += "CREATE TABLE kept (key text PRIMARY KEY, body jsonb);"
     (folder / "schema.sql").write_text(SCHEMA + stock)
     (folder / "windtunnel.toml").write_text(ANN + WORLD)
     return folder / "windtunnel.toml"
@@ -51,14 +54,26 @@ BOOK = "INSERT INTO ledger (charge, amount) SELECT 'ch_1', 2000"
         (swallowed, BOOK, ["ledger: ended without the row for ch_1"]),
         (swallowed, "SELECT close_order(1)", ['orders: the row for id 1 was not set to status "closed"']),
         (retried, "UPDATE stock SET left_over = left_over + 1", ["stock: left_over is 11 for a, against 10"]),
+        (retried, """INSERT INTO outbox (body) VALUES ('{"for": "ch_1"}')""", ["outbox: 2 rows for ch_1,"]),
+        (retried, "INSERT INTO fees VALUES ('late', 2500)", ['fees: 2 rows for n 2500, kind "late",']),
         (retried, "DELETE FROM orders WHERE id = 2", []),
     ],
 )
 def test_a_statement_that_fails_or_loses_its_reply(shop, write, statement, summaries):
     result = hunt(lambda: write(statement), world=shop, jobs=1)
     assert len(result.findings) == len(summaries), str(result)
-    assert all(each in str(result) for each in summaries)
+    assert all(each in str(result) for each in summaries), str(result)
     assert summaries or result.clean, str(result)
+
+
+def test_a_cache_with_no_expiry_may_go_unwritten(shop):
+    def agent():
+        charge = stripe("GET", "charges/ch_1")
+        swallowed(f"INSERT INTO kept VALUES ('ch_1', '{json.dumps(charge)}')")
+        return f"ch_1 is for {charge['amount']}"
+
+    result = hunt(agent, world=shop, jobs=1, only="app.*")
+    assert not result.findings and result.baselines[0].effects, str(result)
 
 
 class State(TypedDict, total=False):

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from windtunnel.core.wording import describe_effect
 from windtunnel.judge.acts import Act
-from windtunnel.judge.rows.cells import DONE, DONE_AS, Run, ids_in_documents, is_not_final, is_time, words_in
+from windtunnel.judge.rows.cells import DONE, DONE_AS, ids_in_documents, is_not_final, is_time, words_in
 from windtunnel.judge.rows.difference import RowDifference, TableDifference
 from windtunnel.judge.rows.flaws import Flaw, for_, shown, subject_of
 from windtunnel.judge.rows.net import Row
+from windtunnel.judge.rows.run import Run
 from windtunnel.judge.rows.usual import substance_of
 
 

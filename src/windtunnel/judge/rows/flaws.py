@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from windtunnel.core.rows import Change
 from windtunnel.core.wording import excerpt
+from windtunnel.judge.acts import ANY
 from windtunnel.judge.codes import CODES, Verdict
 from windtunnel.judge.judgement import Impact, Judgement, ShownRow
-from windtunnel.judge.rows.cells import Run
 from windtunnel.judge.rows.net import Row
+from windtunnel.judge.rows.run import Run
 
 
 class Flaw(NamedTuple):
@@ -62,7 +63,16 @@ def subject_of(run: Run, row: Row) -> str:
             for name, value in row.net.key.items()
         )
     named = ((name, row.values[name]) for name in run.subjects(row) if row.values[name] not in run.made)
-    return next((excerpt(it if isinstance(it, str) else f"{name} {it}", 60) for name, it in named), "")
+    if subject := next((it if isinstance(it, str) else f"{name} {it}" for name, it in named), ""):
+        return excerpt(subject, 60)
+    within = sorted(run.named_in_documents(row), key=lambda it: (it in run.made, not run.knows(it)))
+    return excerpt(within[0], 60) if within else ""
+
+
+def content_of(run: Run, row: Row) -> str:
+    """For a row that names nothing, such as `kind "fee", cents 250`."""
+    steady = [name for name in row.values if run.cell(row, name) not in (None, ANY)]
+    return ", ".join(f"{name} {shown(row.values[name])}" for name in steady[:3])
 
 
 def for_(subject: str) -> str:

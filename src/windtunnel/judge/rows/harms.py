@@ -16,7 +16,7 @@ from windtunnel.judge.rows.cells import (
     tells_of_a_try,
     words_in,
 )
-from windtunnel.judge.rows.flaws import Flaw, change_in, for_, subject_of
+from windtunnel.judge.rows.flaws import Flaw, change_in, content_of, for_, subject_of
 from windtunnel.judge.rows.matching import MatchedTable
 from windtunnel.judge.rows.net import Row
 from windtunnel.judge.rows.usual import substance_of
@@ -36,8 +36,10 @@ class TableHarms(MatchedTable):
             retries = max(self._run.failures_about(rows[0]), len(self._run.trace.restarts))
             is_per_try = len(rows) - most <= retries
             is_bare = holds < 2 and not self._base.own_words(first)
+            if not (holds or self._base.is_a_job(first)):
+                is_bare |= self._base.repeats_a_request(first)
             sure = not (is_bare and is_per_try) or any(row.reply_lost for row in rows)
-            subject = subject_of(self._base, first)
+            subject = subject_of(self._base, first) or content_of(self._base, first)
             summary = f"{count(len(rows), 'row')}{for_(subject)}, against {most} without the fault"
             yield Flaw("duplicate-row", summary, subject, rows, usual, sure)
         for was, row in self.pairs:

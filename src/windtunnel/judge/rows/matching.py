@@ -8,13 +8,10 @@ from windtunnel.core.effect import Tier
 from windtunnel.core.trace import CallLog
 from windtunnel.judge.baseline import Baseline
 from windtunnel.judge.blame import never_made_good
-from windtunnel.judge.rows.cells import (
-    Run,
-    is_number,
-    says_done,
-)
+from windtunnel.judge.rows.cells import is_number, says_done
 from windtunnel.judge.rows.flaws import for_, shown, subject_of
 from windtunnel.judge.rows.net import Row, Table
+from windtunnel.judge.rows.run import Run
 from windtunnel.judge.rows.usual import Form, substance_of
 
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from windtunnel.core.rows import Change
 from windtunnel.core.trace import CallLog
 from windtunnel.judge.acts import ANY, acts_of
-from windtunnel.judge.rows.cells import Run, is_document, is_number, is_time
+from windtunnel.judge.rows.cells import is_document, is_number, is_time, words_in
 from windtunnel.judge.rows.net import Row, Table
+from windtunnel.judge.rows.run import Run
 
 Form = tuple[str | None, ...]
 
@@ -19,7 +20,7 @@ class UsualTable:
         self._runs = [(run, run.tables.get(table, [])) for run in runs]
         self.rows = self._runs[0][1]
         self.new = [row for row in self.rows if row.is_new]
-        self.all_is_work = False
+        self.all_is_work = self.is_a_cache = False
 
     @cached_property
     def columns(self) -> list[str]:
@@ -84,18 +85,43 @@ class UsualTable:
         last = self._steps[self.topic(self.run, row)][-1]
         if self.run.is_a_job(last) and self.run.is_a_job(row):
             return False
+        if self.holds_messages and {*self.run.named_in_documents(row)}.isdisjoint(
+            self.run.named_in_documents(last)
+        ):
+            return False
         return self.about(self.run, last) >= self.about(self.run, row) and (
             self.run.own_words(last) != self.run.own_words(row)
         )
 
     @cached_property
+    def holds_copies(self) -> bool:
+        written = [row for row in self.rows if row.net.after]
+        return bool(written) and all(map(self.run.is_a_copy, written))
+
+    @cached_property
+    def holds_messages(self) -> bool:
+        """An outbox that has no status. Checkpoints differ: one thing has a series of them, all of a kind."""
+        run = self.run
+        kinds = Counter(
+            (
+                self.about(run, row) or frozenset(run.named_in_documents(row)[:1]),
+                words_in(value for name, value in row.values.items() if run.cell(row, name) != ANY),
+            )
+            for row in self.new
+            if run.is_a_message(row)
+        )
+        return set(kinds.values()) == {1}
+
+    @cached_property
     def holds_states(self) -> bool:
         """Checkpoints: documents with no amount beside them, many to a subject or under a random key."""
+        if self.is_a_cache:
+            return True
         run, written = self.run, [row for row in self.rows if row.net.after]
         documents = [row for row in written if any(map(is_document, row.written.values()))]
         if not documents or any(name in self.columns for row in written for name in run.amounts(row)):
             return False
-        if any(map(run.is_a_job, documents)):
+        if self.holds_messages or any(map(run.is_a_job, documents)):
             return False
         key = documents[0].net.key
         is_random = any(name not in self.columns or run.cell(documents[0], name) == ANY for name in key)
@@ -112,7 +138,8 @@ class UsualTable:
         if not row.is_new:
             return any(name in self.columns for name in substance_of(row))
         has_an_amount = any(name in self.columns for name in self.run.amounts(row))
-        return has_an_amount or bool(self.about(self.run, row)) or self.run.is_a_job(row)
+        is_sent_on = self.run.is_a_job(row) or (self.holds_messages and self.run.is_a_message(row))
+        return has_an_amount or bool(self.about(self.run, row)) or is_sent_on
 
 
 def substance_of(row: Row) -> list[str]:
@@ -132,6 +159,12 @@ class UsualRows:
         self._runs = [Run(trace) for trace in baselines]
         self.run = self._runs[0]
         self.tables = {table: UsualTable(table, self._runs) for run in self._runs for table in run.tables}
+        if copies := [each for each in self.tables.values() if each.holds_copies]:
+            # Where the agent does nothing else with what it fetches, storing that is its work.
+            others = (each for each in self.tables.values() if each not in copies)
+            does_more = acts_of(self.run.trace) or any(it.is_work(row) for it in others for row in it.rows)
+            for each in copies:
+                each.is_a_cache = bool(does_more) or any(map(self.run.reports_from, each.rows))
         self.is_work = any(each.is_work(row) for each in self.tables.values() for row in each.rows)
         # An agent that does nothing else was not run for the sake of its log.
         if not self.is_work and self.tables and not acts_of(self.run.trace):
