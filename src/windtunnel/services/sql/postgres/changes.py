@@ -35,10 +35,19 @@ BEGIN
 END $$;
 
 CREATE FUNCTION information_schema.windtunnel_key(rel oid) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    numbers int2vector;
 BEGIN
-    RETURN (SELECT coalesce(jsonb_agg(attname ORDER BY attnum), '[]') FROM pg_index
-        JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
-        WHERE indrelid = rel AND indisprimary);
+    -- It runs for each row. Most keys have one column, whose name the catalogue's cache has without a join.
+    SELECT indkey INTO numbers FROM pg_index WHERE indrelid = rel AND indisprimary;
+    IF numbers IS NULL THEN
+        RETURN '[]';
+    ELSIF cardinality(numbers) = 1 THEN
+        RETURN to_jsonb(
+            (pg_identify_object_as_address('pg_class'::regclass, rel, numbers[0])).object_names[3:]);
+    END IF;
+    RETURN (SELECT jsonb_agg(attname ORDER BY attnum) FROM pg_attribute
+        WHERE attrelid = rel AND attnum = ANY (numbers));
 END $$;
 
 CREATE FUNCTION information_schema.windtunnel_changed() RETURNS trigger LANGUAGE plpgsql AS $$

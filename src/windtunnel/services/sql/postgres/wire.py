@@ -1,7 +1,8 @@
 """PostgreSQL's messages, version 3. What is malformed raises ValueError or struct.error."""
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from windtunnel.core.limits import MAX_BODY_BYTES
@@ -148,10 +149,12 @@ def read_cells(data: bytes, start: int = 5) -> tuple[list[bytes | None], int]:
     return cells, position
 
 
-def read_columns(data: bytes) -> Iterator[Column]:
-    position = 7
+@lru_cache(maxsize=256)  # each run of a statement brings the same description
+def read_columns(data: bytes) -> tuple[Column, ...]:
+    columns, position = [], 7
     for _ in range(int.from_bytes(data[5:7])):
         end = data.index(b"\0", position)
         kind, format = _COLUMN.unpack_from(data, end + 1)
-        yield Column(data[position:end].decode(errors="replace"), kind, bool(format))
+        columns.append(Column(data[position:end].decode(errors="replace"), kind, bool(format)))
         position = end + 1 + _COLUMN.size
+    return tuple(columns)
