@@ -26,3 +26,10 @@ def test_only_the_named_ports_are_reached():
             with pytest.raises(PermissionError):
                 landlock.under([rules], lambda: socket.create_connection(other.getsockname()))
         socket.create_connection(other.getsockname()).close()
+
+
+def test_rules_of_ports_beside_those_of_files_let_a_file_move(tmp_path):
+    (tmp_path / "inbox").mkdir()
+    (file := tmp_path / "inbox" / "1.txt").touch()
+    rules = [landlock.Rules(writable=[tmp_path]), landlock.Rules(ports=[1])]
+    assert landlock.under(rules, lambda: file.rename(tmp_path / "1.txt")).exists()

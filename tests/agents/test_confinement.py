@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.databases import without_landlock
 from windtunnel import hunt, landlock, tool
 from windtunnel.agents import scratch
 from windtunnel.execution import HostExecutionBackend
@@ -183,7 +184,7 @@ def test_a_program_runs_and_writes_only_to_temporary_folders(project):
 
 
 def test_without_landlock_a_program_that_may_write_is_refused(project, monkeypatch):
-    monkeypatch.setattr(landlock, "abi", lambda: 0)
+    without_landlock(monkeypatch)
     assert_refused(lambda: subprocess.run(["rm", "ledger.csv"]), project)
     assert_refused(lambda: os.system("rm ledger.csv"), project)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.sandbox.conftest import processes_with, python
+from tests.support.databases import without_landlock
 from tests.support.project import ann, project, until
 from windtunnel import landlock
 from windtunnel.core.errors import UsageError
@@ -27,7 +28,7 @@ needs_landlock = pytest.mark.skipif(landlock.abi() < landlock.TCP, reason="needs
 @pytest.fixture(params=["landlock", "no landlock"])
 def any_kernel(request, monkeypatch):
     if request.param == "no landlock":
-        monkeypatch.setattr(landlock, "abi", lambda: 0)
+        without_landlock(monkeypatch)
     elif landlock.abi() < landlock.WRITES:
         pytest.skip("needs Landlock")
 
@@ -328,7 +329,7 @@ def test_another_program_that_does_so_ends_the_job(any_kernel, run, home, change
 
 
 def test_without_landlock_a_write_to_a_real_file_ends_the_job(run, home, monkeypatch):
-    monkeypatch.setattr(landlock, "abi", lambda: 0)
+    without_landlock(monkeypatch)
     write({"ledger.csv": "old\n", "inbox/1.txt": "one\n"})
     script = f"cd {built(home / 'project')}; echo new >>ledger.csv; mv inbox/1.txt inbox/2.txt; echo >a.log"
     with pytest.raises(UsageError) as stopped:
@@ -342,7 +343,7 @@ def test_without_landlock_a_write_to_a_real_file_ends_the_job(run, home, monkeyp
 
 
 def test_what_we_write_during_a_run_is_not_blamed_on_the_agent(home, listener, monkeypatch):
-    monkeypatch.setattr(landlock, "abi", lambda: 0)
+    without_landlock(monkeypatch)
     launch = Launch(
         ("sh", "-c", f"until test -e {built(home / 'project/answers')}; do sleep .01; done"), throw_away=True
     )

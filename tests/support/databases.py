@@ -1,10 +1,10 @@
 import pytest
 
 from tests.conftest import missing
-from windtunnel import World
+from windtunnel import World, landlock
 from windtunnel.core.errors import UsageError
 from windtunnel.core.rows import row_of
-from windtunnel.sandbox import postgres
+from windtunnel.sandbox import postgres, users_servers
 
 SCHEMA = """
 CREATE TABLE ledger (id serial PRIMARY KEY, charge text NOT NULL, amount int, at timestamptz DEFAULT now());
@@ -36,6 +36,12 @@ def world_file(server_programs, tmp_path_factory):
 def db_world(world_file):
     with World(world_file) as world:
         yield world
+
+
+def without_landlock(monkeypatch):
+    """Nor any PostgreSQL of this machine's or another test's, for which the run would be refused."""
+    monkeypatch.setattr(landlock, "abi", lambda: 0)
+    monkeypatch.setattr(users_servers, "rules", lambda *_, **__: [])
 
 
 def operations(world):

@@ -21,11 +21,13 @@ from typing import TYPE_CHECKING, Any
 from windtunnel.agents import scratch
 from windtunnel.agents.sqlite_copies import SqliteCopies
 from windtunnel.core.call import Problem
+from windtunnel.core.errors import UsageError
 from windtunnel.shim.patches import Patches
 from windtunnel.world.assembly import Assembly
 
 if TYPE_CHECKING:
     from windtunnel.execution.real_files import RealFiles
+    from windtunnel.landlock import Rules
 
 _ENVIRONMENT = 7  # its place among the arguments of Popen._execute_child
 _nobodys: set[tuple[int, int]] = set()  # descriptors, with their inodes, that no object of the agent's holds
@@ -50,8 +52,19 @@ def confined(world: Assembly, databases: SqliteCopies) -> Iterator[None]:
             world.path.report(problem)
         return PermissionError(f"windtunnel: {message}")
 
+    def server_rules() -> list["Rules"]:
+        from windtunnel.sandbox import users_servers
+        from windtunnel.world.database_access import DOORS
+
+        try:
+            return users_servers.rules(world.listener, {*world.options.local, *DOORS})
+        except UsageError as error:  # the agent may swallow it
+            if (problem := Problem(code="live-write", message=str(error))) not in world.path.problems:
+                world.path.report(problem)
+            raise PermissionError(f"windtunnel: {error}") from None
+
     runners = (folder for find in scratch.finders if (folder := find()))
-    files = RealFiles(refuse, [*world.options.writable, *runners], world.listener)
+    files = RealFiles(refuse, [*world.options.writable, *runners], world.listener, server_rules)
     patches = Patches()
     with files.cleanup, watching(files):
         files.cleanup.callback(patches.undo)
@@ -79,7 +92,7 @@ def _bind_programs(files: "RealFiles", patches: Patches, world: Assembly) -> Non
                 files.bound.discard(get_ident())
 
         with files.rules() as rules:
-            return landlock.under([rules], bound)
+            return landlock.under([rules, *files.server_rules()], bound)
 
     def popen(original: Any, *args: Any) -> Any:
         if not files.applies():
@@ -99,7 +112,15 @@ def _bind_programs(files: "RealFiles", patches: Patches, world: Assembly) -> Non
         if files.started_a_program and not world.trace.header.faults:
             world.path.report(Problem(code="read-only-program", message=_READ_ONLY, fatal=False))
 
-    if refuses_writes():
+    def unbound(original: Any, *args: Any) -> Any:
+        if files.applies():
+            files.server_rules()  # there can be none, so it raises if one is needed
+        return original(*args)
+
+    if not refuses_writes():
+        patches.on_import("subprocess", lambda module: patches.wrap(module, "Popen._execute_child", unbound))
+        patches.wrap(os, "system", unbound)
+    else:
         patches.on_import("subprocess", lambda module: patches.wrap(module, "Popen._execute_child", popen))
         patches.wrap(os, "system", system)
         files.cleanup.callback(advise)

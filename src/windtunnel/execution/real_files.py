@@ -27,7 +27,7 @@ _GO_BETWEENS = (
     *("windtunnel.shim.", "windtunnel.transports.functions.watch"),
     *("windtunnel.agents.confinement", "windtunnel.agents.sqlite_copies"),
 )
-_CALLS_THE_AGENT = ("windtunnel.agents.function", "windtunnel.transports.functions.invocation")
+CALLS_THE_AGENT = ("windtunnel.agents.function", "windtunnel.transports.functions.invocation")
 _SETTINGS = (*SETTINGS_FOLDERS, "Library/Application Support")
 _HOUSEKEEPING = ("logging", "multiprocessing", "platform", "ctypes", "coverage", "_pytest")
 
@@ -36,11 +36,16 @@ class RealFiles(Watch):
     """All are real but the `writable` ones, caches, and what the run has made with tempfile."""
 
     def __init__(
-        self, refuse: Callable[[str, str | None], Exception], writable: Iterable[Path], listener: Listener
+        self,
+        refuse: Callable[[str, str | None], Exception],
+        writable: Iterable[Path],
+        listener: Listener,
+        server_rules: Callable[[], list[landlock.Rules]],
     ) -> None:
         super().__init__(refuse)
         self._writable = tuple(os.path.join(each, "") for each in writable)
         self._listener = listener
+        self.server_rules = server_rules  # they keep a program from the user's own databases
         self._cwd = os.getcwd()
         self._thread = get_ident()
         self.bound: set[int] = set()  # the threads that Landlock holds
@@ -58,11 +63,11 @@ class RealFiles(Watch):
     def applies(self) -> bool:
         if not self.is_the_agents_turn():
             return False
-        for name in _callers():
+        for name in callers():
             if (top := name.partition(".")[0]) in _HOUSEKEEPING:
                 return False
             if top not in sys.stdlib_module_names:
-                return top != "windtunnel" or name in _CALLS_THE_AGENT
+                return top != "windtunnel" or name in CALLS_THE_AGENT
         return True
 
     def may_change(self, path: str) -> bool:
@@ -103,7 +108,7 @@ class RealFiles(Watch):
         return landlock.Rules(writable=places)
 
 
-def _callers() -> Iterator[str]:
+def callers() -> Iterator[str]:
     for namespace in own_code.namespaces(sys._getframe(2)):
         name = str(namespace.get("__name__"))
         if own_code.is_own(namespace):  # it may be named as a library is
@@ -119,7 +124,7 @@ def _is_a_librarys_own(path: str) -> bool:
     folders = {*(f"{home}/{each}" for each in _SETTINGS), *map(real_path, filter(None, moved))}
     if path in folders:
         return True
-    tops = {name.partition(".")[0] for name in _callers()} - sys.stdlib_module_names
+    tops = {name.partition(".")[0] for name in callers()} - sys.stdlib_module_names
     names = {top.partition("_")[0].lower() for top in tops} - {"", "windtunnel"}
     starts = (f"{home}/.", *(f"{each}/" for each in folders))
     return path.lower().startswith(tuple(start.lower() + name for start in starts for name in names))
@@ -139,4 +144,6 @@ def check_change(folder: str) -> None:
 def rules_for_a_command() -> tuple[dict[str, str] | None, tuple[landlock.Rules, ...]]:
     """The environment and the rules of one that we start at the agent's word."""
     run = _in_force()
-    return ({**os.environ, "TMPDIR": run.programs_folder}, (run.rules(),)) if run else (None, ())
+    if run is None:
+        return None, ()
+    return {**os.environ, "TMPDIR": run.programs_folder}, (run.rules(), *run.server_rules())

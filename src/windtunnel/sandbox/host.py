@@ -23,8 +23,8 @@ class Unsandboxed:
         return landlock.under(spawn.rules, start)
 
     def start_template(self, spawn: Spawn) -> Process:
-        """Ports differ between runs, so each fork takes on their rules for itself."""
-        return self.start(replace(spawn, rules=[each for each in spawn.rules if not each.are_of_ports]))
+        """Servers differ between runs, so each fork takes on their rules for itself."""
+        return self.start(replace(spawn, rules=[each for each in spawn.rules if not each.are_of_connections]))
 
     def start_fork(self, spawn: Spawn, fork: Fork, user_namespace: int) -> Process:
         return fork((), lambda: None)

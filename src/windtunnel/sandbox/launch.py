@@ -14,6 +14,7 @@ from windtunnel.core.errors import UsageError
 from windtunnel.sandbox.host import Unsandboxed
 from windtunnel.sandbox.janitor import Janitor
 from windtunnel.sandbox.protocol import Sandbox, Session
+from windtunnel.shim.state import DATABASES_VARIABLE
 
 if TYPE_CHECKING:
     from windtunnel.sandbox.recipe import Forking
@@ -44,6 +45,12 @@ class Launch:
     def input(self) -> bytes | None:
         """None: it reads ours."""
         return None if self.interactive else self.stdin
+
+    @property
+    def own_servers(self) -> frozenset[int]:
+        """The ports that the user has opened by name, also where `local` is None."""
+        named = self.env.get(DATABASES_VARIABLE, "").split(",")
+        return frozenset({*(self.local or ()), *(int(each) for each in named if each.isdecimal())})
 
     def session(self, listener: "Listener") -> AbstractContextManager[Session]:
         """Lay out the files of one run of an agent, whose calls are to reach `listener`."""

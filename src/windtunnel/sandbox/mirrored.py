@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from windtunnel import landlock
 from windtunnel.core.call import Ending, Problem
 from windtunnel.core.errors import UsageError
-from windtunnel.sandbox import restrictions
+from windtunnel.sandbox import restrictions, users_servers
 from windtunnel.sandbox.compiled import Compiled
 from windtunnel.sandbox.isolated import named_by, paths_in_error, software_for
 from windtunnel.sandbox.janitor import Janitor
@@ -23,6 +23,7 @@ from windtunnel.sandbox.view import home, homes, is_too_wide, temporary_folders
 from windtunnel.sandbox.workspace import SCRIPTS, check_working_folder, is_system
 from windtunnel.shim.files import VIEW_VARIABLE, describe_view
 from windtunnel.shim.own_servers import OPEN_PORTS_VARIABLE
+from windtunnel.transports.connection import ADD_A_DATABASE
 from windtunnel.transports.listener import Listener
 
 if TYPE_CHECKING:
@@ -71,7 +72,10 @@ class Mirrored(Redirected):
         )
         if restrictions.refuses_connections():
             variables[OPEN_PORTS_VARIABLE] = f"{restrictions.FREE_PORTS[0]}-{restrictions.FREE_PORTS[-1]}"
-        rules = landlock.Rules(writable=writable), restrictions.port_rules(listener, launch.local)
+        rules = [landlock.Rules(writable=writable), restrictions.port_rules(listener, launch.local)]
+        if listener.postgres or launch.local is not None:
+            are_closed = launch.local is not None and restrictions.refuses_connections()
+            rules += users_servers.rules(listener, launch.own_servers, by_tcp=not are_closed)
         return Spawn(command, mirror.place_of(mirror.cwd), variables, stdin, online=True, rules=rules)
 
     def _editable_sources(self) -> list[str]:
@@ -111,6 +115,10 @@ class Mirrored(Redirected):
         return ending
 
     def _advice(self, errors: str) -> str | None:
+        if _REFUSED.search(errors) and ".s.PGSQL." in errors:
+            if self._listener.postgres:
+                return "your own PostgreSQL's socket is closed to the agent. Have it use the world's URL."
+            return f"your own PostgreSQL's socket is closed to the agent. {ADD_A_DATABASE}"
         if _REFUSED.search(errors):
             advice = (
                 "the agent works in a copy of its folders, and may write nowhere else. Add --mount PATH to "

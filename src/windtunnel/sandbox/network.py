@@ -19,8 +19,8 @@ from windtunnel.sandbox.activity import in_network
 from windtunnel.sandbox.names import Names
 from windtunnel.sandbox.processes import listeners_on
 from windtunnel.sandbox.protocol import CannotJoin
-from windtunnel.shim.state import is_loopback
-from windtunnel.transports.connection import ADD_A_DATABASE, is_for_postgres
+from windtunnel.shim.state import is_for_postgres, is_loopback
+from windtunnel.transports.connection import ADD_A_DATABASE
 from windtunnel.transports.destination import Destination
 from windtunnel.transports.listener import Listener
 from windtunnel.transports.loop import shared_loop
@@ -198,19 +198,20 @@ class Network:
             place = Destination(self._names.by_address.get(address, address), port)
             if not is_loopback(address) or port not in opened:
                 self._listener.refused.add(place)
+            table = f"{ADD_A_DATABASE} " * is_for_postgres(port)
             if not is_loopback(address):
                 advice = (
                     f"Run that service on this machine, point the agent at 127.0.0.1, and add --local {port}."
                 )
+                advice = ADD_A_DATABASE if table else advice
                 message = f"the agent connected to {place}, which the sandbox does not serve. {advice}"
             # Where nobody listens it is refused outside too, and a port that opened later is the agent's own.
             elif port not in opened and listeners_on(port):
-                advice = f"If the agent may use that server, add --local {port}."
-                advice += f" If it is a model, add --live 127.0.0.1:{port} instead."
+                advice = f"{table}If the agent may use that server, add --local {port}."
+                advice += "" if table else f" If it is a model, add --live 127.0.0.1:{port} instead."
                 message = f"the agent connected to port {port} of this machine, outside its sandbox. {advice}"
             else:
                 continue
-            message += f" {ADD_A_DATABASE}" * is_for_postgres(port)
             problems.append(Problem(code="escape", operation=str(place), message=message))
         return problems
 

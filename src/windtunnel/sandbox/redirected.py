@@ -68,9 +68,13 @@ class Redirected(Session):
 
     def _spawn(self, launch: "Launch", environment: dict[str, str]) -> Spawn:
         rules = []
+        if self._listener.postgres or launch.local is not None:
+            from windtunnel.sandbox import users_servers
+
+            rules += users_servers.rules(self._listener, launch.own_servers)
         if self._listener.postgres:
             from windtunnel.sandbox import restrictions
 
             if restrictions.refuses_connections():  # or a native client could reach the user's own server
-                rules.append(restrictions.all_ports_but(self._listener.loopback))
+                rules.append(restrictions.all_ports_but(self._listener.loopback, alone=not rules))
         return Spawn(launch.command, launch.cwd, environment, launch.input, online=True, rules=rules)

@@ -47,8 +47,8 @@ def port_rules(listener: Listener, local: frozenset[int] | None) -> landlock.Rul
 
 
 @lru_cache(maxsize=4)
-def all_ports_but(closed: frozenset[int]) -> landlock.Rules:
-    return landlock.Rules(ports={*range(1, 65536)} - closed)
+def all_ports_but(closed: frozenset[int], *, alone: bool = False) -> landlock.Rules:
+    return landlock.Rules(ports={*range(1, 65536)} - closed, alone=alone)
 
 
 @lru_cache(maxsize=4)

@@ -79,7 +79,8 @@ def _peer_port(sock: Any) -> object:
 
 
 def _refusal(port: int) -> OSError:
-    message = f"windtunnel refused port {port}: add --local {port}, or local=[{port}] in Python"
+    table = "add [databases.app] to the world file. For your own server, " * state.is_for_postgres(port)
+    message = f"windtunnel refused port {port}: {table}add --local {port}, or local=[{port}] in Python"
     return ConnectionRefusedError(errno.ECONNREFUSED, message)
 
 

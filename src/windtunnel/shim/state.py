@@ -131,6 +131,14 @@ def lead() -> float:
     return 0.0
 
 
+def is_for_postgres(port: int) -> bool:
+    """Of a connection that was refused before it spoke: the usual port, or that of the user's own URL."""
+    import re
+
+    url = re.compile(rf"postgres(?:ql)?(?:\+\w+)?://[^/]*:{port}(?:[/?]|$)")
+    return str(port) in ("5432", os.environ.get("PGPORT")) or any(map(url.match, os.environ.values()))
+
+
 def is_address(host: str) -> bool:
     return ":" in host or (host.count(".") == 3 and host.replace(".", "").isdigit())
 

@@ -1,8 +1,6 @@
 """An accepted connection in any protocol: where it was meant to go, its TLS, and what all of them share."""
 
 import asyncio
-import os
-import re
 import socket
 import struct
 from abc import ABC, abstractmethod
@@ -15,7 +13,7 @@ from windtunnel.core.gateway import Gateway
 from windtunnel.secrets.vault import Vault
 from windtunnel.services.sql.postgres import wire
 from windtunnel.shim import children
-from windtunnel.shim.state import MARK, is_loopback
+from windtunnel.shim.state import MARK, is_for_postgres, is_loopback
 from windtunnel.transports.delivery import Delivery
 from windtunnel.transports.destination import Destination
 from windtunnel.transports.relay import Greeting, Pipe, connect, is_plain_http
@@ -30,12 +28,6 @@ ADD_A_DATABASE = (
     'env = "DATABASE_URL" and setup = ["schema.sql"].'
 )
 LOCAL_PATIENCE = 0.05  # seconds of a client's silence, after which its server may be the one to begin
-
-
-def is_for_postgres(port: int) -> bool:
-    """Of a connection that was refused before it spoke: the usual port, or that of the user's own URL."""
-    url = re.compile(rf"postgres(?:ql)?(?:\+\w+)?://[^/]*:{port}(?:[/?]|$)")
-    return str(port) in (str(wire.PORT), os.environ.get("PGPORT")) or any(map(url.match, os.environ.values()))
 
 
 def unseen_traffic(place: str, why: str) -> Problem:
@@ -116,12 +108,16 @@ class BaseListener(ABC):
     def admits_local(self, port: int) -> bool:
         if self.local_rule(port):
             return True
+        advice = f"If that server may take them on every run, add --local {port}, "
+        advice += f"or local=[{port}] in Python."
+        if is_for_postgres(port):
+            advice = f"{ADD_A_DATABASE} {advice}"
+        else:
+            advice += f" If it is a model, add --live 127.0.0.1:{port} instead."
         message = (
             f"the agent connected to port {port} of this machine, where its acts would be real. The "
-            f"connection was refused. If that server may take them on every run, add --local {port}, or "
-            f"local=[{port}] in Python. If it is a model, add --live 127.0.0.1:{port} instead."
+            f"connection was refused. {advice}"
         )
-        message += f" {ADD_A_DATABASE}" * is_for_postgres(port)
         self.report(Problem(code="escape", operation=f"127.0.0.1:{port}", message=message))
         return False
 

@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
@@ -83,12 +83,20 @@ class Databases(Part):
         before = {name: os.environ[name] for name in ours if name in os.environ}
         os.environ.update(ours)
         try:
-            with fresh_connections():
+            with fresh_connections(), self._programs_bound(listener):
                 yield
         finally:
             for name in ours:
                 os.environ.pop(name, None)
             os.environ.update(before)
+
+    def _programs_bound(self, listener: Listener) -> AbstractContextManager[None]:
+        if self._assembly.options.repeated:
+            return nullcontext()
+        from windtunnel.sandbox import users_servers
+        from windtunnel.world.database_programs import programs_under
+
+        return programs_under(lambda: users_servers.rules(listener, {*self._local, *DOORS}))
 
     def open(self, listener: Listener) -> Protocols:
         self._listener = listener
