@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -11,7 +11,6 @@ from itertools import islice
 import msgspec
 
 from windtunnel.agents.experiment import Experiment, Faults
-from windtunnel.core.call import CRASH
 from windtunnel.core.errors import UsageError
 from windtunnel.core.shapes import Page
 from windtunnel.core.wording import count
@@ -22,6 +21,7 @@ from windtunnel.experiments.baseline import (
     why_it_failed,
 )
 from windtunnel.experiments.candidates import Candidate, FollowUps, derive, made_lasting, outlasting_the_sdk
+from windtunnel.experiments.findings import Findings
 from windtunnel.experiments.forking import ForksDiffer
 from windtunnel.experiments.gaps import gaps_in, uncompared_files, unsearched, untried
 from windtunnel.experiments.ignored_hosts import settle_pings
@@ -33,15 +33,12 @@ from windtunnel.experiments.run import finding_from, judge_patiently
 from windtunnel.experiments.scope import Scope
 from windtunnel.experiments.shrink import shrink
 from windtunnel.experiments.used_fields import fields_that_matter
-from windtunnel.faults.kind import ERROR, Category
-from windtunnel.faults.spec import struck_by
-from windtunnel.judge.advice import operation_of
+from windtunnel.faults.kind import Category
 from windtunnel.judge.alone import without_baseline
 from windtunnel.judge.baseline import Baseline, Value
-from windtunnel.judge.codes import CODES, Verdict
+from windtunnel.judge.codes import Verdict
 from windtunnel.judge.criteria import Claim
 from windtunnel.judge.judgement import Judgement, ending_of
-from windtunnel.judge.lives import REPEATS
 from windtunnel.judge.model_use import Use, model_use
 from windtunnel.judge.trace import Trace
 from windtunnel.workers.spread import Spread
@@ -133,8 +130,7 @@ class _Hunt:
         self._deepened: set[Hashable] = set()
         self._follow_ups = FollowUps()
         self._tried: dict[Faults, Attempt] = {}
-        # Under each cause, a finding for each reach: a lost refund is not folded into a lost mail.
-        self._by_cause: dict[Hashable, dict[frozenset[str], Finding]] = defaultdict(dict)
+        self._findings = Findings(self.result, self._finding)
         self._controlled = False
         self._forked: set[Faults] = set()
 
@@ -154,8 +150,7 @@ class _Hunt:
         result.notes = [note for note in warnings_about(baseline) if (note.code, note.about) not in told]
         claim = Claim.FAILURE if reason else Claim.SUCCESS
         for judgement in without_baseline(baseline, claim):
-            finding = self._finding(Attempt((), judgement, baseline), judgement)
-            self._list_for(finding).append(finding)
+            self._findings.add_apart(Attempt((), judgement, baseline), judgement)
         if reason:
             result.stopped, result.baseline_failed = f"The run without faults failed: {reason}", True
         elif not baseline:
@@ -237,7 +232,7 @@ class _Hunt:
             self._follow_up(attempt)
             self._progress(self.result, len(self._waiting) + len(self._deeper) - 1)
         elif attempt.judgement.verdict in (Verdict.UNVERIFIED, Verdict.INCONCLUSIVE):
-            self._list(attempt, attempt.judgement)
+            self._findings.add(attempt, attempt.judgement)
         return attempt
 
     def _attempt(self, faults: Faults, *, again: bool = False) -> Attempt | None:
@@ -269,15 +264,14 @@ class _Hunt:
             self._deeper += self._derive(trace, faults)
 
     def _follow_up(self, found: Attempt) -> None:
-        if self._merged(found, found.judgement):
+        if self._findings.merged(found, found.judgement):
             return
         # Listed before it is shrunk, so that Ctrl-C or the budget's end loses nothing.
-        draft = self._finding(found, found.judgement)
+        draft = self._findings.add_apart(found, found.judgement)
         draft.confirmed = False
-        self._list_for(draft).append(draft)
         smallest = shrink(found, self._attempt)
         holds = self._holds(smallest)
-        self._list_for(draft).remove(draft)
+        self._findings.remove(draft)
 
         judgement = smallest.judgement
         # Harm is a fact of the trace. Anything else that does not come back may be the agent's own noise.
@@ -286,7 +280,7 @@ class _Hunt:
             judgement = replace(
                 judgement, verdict=Verdict.INCONCLUSIVE, code="not-reproduced", summary=summary
             )
-        finding = self._list(smallest, judgement, confirmed=bool(holds))
+        finding = self._findings.add(smallest, judgement, confirmed=bool(holds))
         if smallest is not found and judgement is smallest.judgement:
             # The larger plan may lose more, and that is part of the finding.
             finding.impacts |= draft.impacts
@@ -329,33 +323,6 @@ class _Hunt:
     def _finding(self, attempt: Attempt, judgement: Judgement) -> Finding:
         finding = finding_from(judgement, attempt.faults, attempt.trace, self._experiment)
         finding.targets, finding.said = self._usual.targets_in(attempt.trace, judgement), attempt.said
-        finding.what_if = _is_a_what_if(attempt)
-        return finding
-
-    def _list_for(self, finding: Finding) -> list[Finding]:
-        result = self.result
-        lists = {Verdict.UNVERIFIED: result.unverified, Verdict.INCONCLUSIVE: result.inconclusive}
-        return lists.get(finding.verdict, result.what_if if finding.what_if else result.findings)
-
-    def _merged(self, attempt: Attempt, judgement: Judgement) -> Finding | None:
-        for reach, known in self._by_cause[_cause(attempt, judgement)].items():
-            if _reach(judgement) < reach or (_reach(judgement) == reach and not _says_more(judgement, known)):
-                _fold_into(known, self._finding(attempt, judgement))
-                return known
-        return None
-
-    def _list(self, attempt: Attempt, judgement: Judgement, *, confirmed: bool = True) -> Finding:
-        if known := self._merged(attempt, judgement):
-            known.confirmed |= confirmed
-            return known
-        finding = self._finding(attempt, judgement)
-        finding.confirmed = confirmed
-        listed, alike = self._list_for(finding), self._by_cause[_cause(attempt, judgement)]
-        for lesser in [alike.pop(reach) for reach in list(alike) if reach <= _reach(judgement)]:
-            listed.remove(lesser)
-            _fold_into(finding, lesser)
-        alike[_reach(judgement)] = finding
-        listed.append(finding)
         return finding
 
     def note_what_was_not_tried(self) -> None:
@@ -372,51 +339,6 @@ class _Hunt:
             result.untried.append(Note("pairs", "pairs of faults (--depth 2)"))
         if not search.model_faults and any(call.model for call in result.baselines[0]):
             result.untried.append(Note("model-faults", "faults on model calls (--model-faults)"))
-
-
-def _is_a_what_if(attempt: Attempt) -> bool:
-    """Shrinking has by then taken out every fault that the damage does not need."""
-    return attempt.judgement.unavoidable or any(call.what_if for call in attempt.trace)
-
-
-def _cause(attempt: Attempt, judgement: Judgement) -> Hashable:
-    """What one change to the agent, or to the world, would mend."""
-    verdict, code, struck = judgement.verdict, judgement.code, struck_by(attempt.faults)
-    cause: Hashable = verdict, code, struck
-    if verdict == Verdict.INCONCLUSIVE and code not in ("out-of-time", "not-reproduced"):
-        cause = code, judgement.summary
-    elif code == "guessed-tier":
-        cause = code, operation_of(judgement, attempt.trace)
-    elif (
-        code in REPEATS
-        and len(struck) == 1
-        and all(family in (ERROR, CRASH) or name in judgement.reach for name, family in struck)
-    ):
-        # A write that is not safe to repeat, whichever error, or answer of its own, made the agent do so.
-        cause = REPEATS, judgement.reach
-    elif verdict == Verdict.SILENT and code != "repeated-output":
-        cause = verdict, struck  # one swallowed failure, whatever goes missing after it
-    return cause, _is_a_what_if(attempt)
-
-
-def _reach(judgement: Judgement) -> frozenset[str]:
-    if judgement.verdict == Verdict.SILENT:
-        return frozenset(each.operation for each in judgement.impacts)
-    return judgement.reach
-
-
-def _says_more(judgement: Judgement, known: Finding) -> bool:
-    """Of the codes of one cause, the table has the most exact one first."""
-    order = [*CODES, known.code, judgement.code]
-    return order.index(judgement.code) < order.index(known.code)
-
-
-def _fold_into(finding: Finding, other: Finding) -> None:
-    finding.also += [
-        plan for plan in (other.faults, *other.also) if plan not in (finding.faults, *finding.also)
-    ]
-    finding.impacts |= other.impacts
-    finding.others += [replace(other, others=[]), *other.others]
 
 
 def _slimmed(trace: Trace) -> Trace:
