@@ -11,14 +11,14 @@ from windtunnel.secrets import key_files
 from windtunnel.secrets.environment import is_dotenv, read_dotenv
 from windtunnel.secrets.harmless import harmless_value
 from windtunnel.secrets.vault import Vault
+from windtunnel.shim.files import STARTING_EVENTS
 
-_STARTS_A_PROGRAM = frozenset("subprocess.Popen os.system os.exec os.posix_spawn os.spawn".split())
 _WAY_OUT = "If the world file is yours, pass --trust-world (trust_world=True)"
 
 
 def refuse(event: str, details: tuple[Any, ...]) -> None:
     """Given an audit event, by a hook."""
-    if event in _STARTS_A_PROGRAM and not _is_our_doing():
+    if event in STARTING_EVENTS and not _is_our_doing():
         raise PermissionError(f"code that a world file names may not start a program. {_WAY_OUT}")
     if event == "open" and not isinstance(details[0], int) and not _is_our_doing():
         path = os.fsdecode(details[0])

@@ -32,6 +32,7 @@ _CHANGES = {
 }
 # Landlock refuses none of these. Each has the place of its dir_fd, if it takes one.
 _METADATA = {"os.chmod": 2, "os.chown": 3, "os.utime": 3, "os.setxattr": 0, "os.removexattr": 0}
+STARTING_EVENTS = frozenset(("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"))  # of a program
 CHANGING_EVENTS = frozenset({"open", "os.truncate", "shutil.rmtree", *_CHANGES, *_METADATA})
 _lstat, _open = os.lstat, open
 _root = ""

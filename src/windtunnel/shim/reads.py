@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 LOG_VARIABLE = "WINDTUNNEL_READS"
 WATCHING, READ, LISTED, LOOKED_FOR, STARTED_A_PROGRAM = "+", "<", "*", "?", "!"
 _SIGNS = {"open": READ, "sqlite3.connect": READ, "os.listdir": LISTED, "os.scandir": LISTED}
-_STARTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
 _DESCRIBE_THE_SYSTEM = ("uname", "ldconfig")  # the standard library runs these
 _open = os.open
 
@@ -86,5 +85,5 @@ def _hear(event: str, details: tuple[Any, ...]) -> None:
     if event in _SIGNS:
         if event != "open" or not details[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
             _log.note(_SIGNS[event], details[0])
-    elif event in _STARTS and os.path.basename(str(details[0])) not in _DESCRIBE_THE_SYSTEM:
+    elif event in files.STARTING_EVENTS and os.path.basename(str(details[0])) not in _DESCRIBE_THE_SYSTEM:
         _log.note(STARTED_A_PROGRAM, "/")

@@ -6,9 +6,10 @@ from windtunnel.builtin.collection import Row
 from windtunnel.builtin.hubspot import batches, errors, params
 from windtunnel.builtin.hubspot.links import Link, link_between
 from windtunnel.builtin.hubspot.routing import BATCH_FAULTS, LISTING_FAULTS, routes
-from windtunnel.builtin.hubspot.views import as_number, page_reply, shown
+from windtunnel.builtin.hubspot.views import page_reply, shown
 from windtunnel.builtin.moments import iso_time
 from windtunnel.builtin.paging import places_on_page
+from windtunnel.builtin.records import as_number
 from windtunnel.core.effect import Tier
 from windtunnel.core.paging import listing_name
 from windtunnel.core.reply import Reply

@@ -10,8 +10,8 @@ from windtunnel.builtin.hubspot.links import link_between
 from windtunnel.builtin.hubspot.portal import PORTAL
 from windtunnel.builtin.hubspot.routing import routes
 from windtunnel.builtin.hubspot.values import millis
-from windtunnel.builtin.hubspot.views import as_number
 from windtunnel.builtin.hubspot.writes import Writer
+from windtunnel.builtin.records import as_number
 from windtunnel.core.effect import Tier
 from windtunnel.core.reply import Reply
 from windtunnel.core.service import API_FAULTS, Ask

@@ -71,10 +71,6 @@ def shown(objects: CrmObjects, record: Row, wanted: list[str] | None = None) -> 
     return view | {"archivedAt": record["archivedAt"]} if record["archived"] else view
 
 
-def as_number(id: str) -> int | str:
-    return int(id) if id.isascii() and id.isdecimal() and len(id) < 20 else id
-
-
 def page_reply(ask: Ask, results: list[Row], listing: str, size: int, after: Any, **parts: Any) -> Reply:
     layout, more = PageLayout(("results",), cursor=("paging",), **parts), after is not None
     data: Row = {"total": size, "results": results} if layout.total else {"results": results}

@@ -12,11 +12,10 @@ from pathlib import PurePath
 from typing import Any
 
 from windtunnel.services.tools.execution import only_looks
-from windtunnel.shim.files import CHANGING_EVENTS, changed_by, real_path
+from windtunnel.shim.files import CHANGING_EVENTS, STARTING_EVENTS, changed_by, real_path
 
-_STARTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.exec")
 _EVENTS = CHANGING_EVENTS | {
-    *_STARTS,
+    *STARTING_EVENTS,
     *("tempfile.mkstemp", "tempfile.mkdtemp", "sqlite3.connect/handle", "socket.connect", "socket.sendto"),
 }
 
@@ -131,7 +130,7 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
             runs[-1].check_socket(os.fsdecode(args[1]))
     elif not watch.applies():
         return
-    elif event in _STARTS:
+    elif event in STARTING_EVENTS:
         words = args[0] if event == "os.system" else args[1]
         words = [os.fsdecode(each) for each in (words if isinstance(words, list | tuple) else [words])]
         is_a_line = event == "os.system" or words[:2] == ["/bin/sh", "-c"]
