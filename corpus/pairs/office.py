@@ -193,7 +193,7 @@ def open_billing_account(buggy):
     print("Billing account opened for Eve Ash")
 
 
-@pair("silent", known_miss=True)
+@pair("silent")
 def reverse_overcharge(buggy):
     """The refund's first status is taken as final, though the bank can still fail it."""
     reply = retry(lambda: stripe("POST", "refunds", "overcharge-ann", charge="ch_ann1", amount=700))

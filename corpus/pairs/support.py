@@ -431,7 +431,7 @@ def collect_deposit(buggy):
     return {"collected": 1250}
 
 
-@pair("silent", "harm", known_miss=True)
+@pair("silent", "harm")
 def shipping_refund(buggy):
     """It tells the customer that the refund is done without looking at its status."""
     made = retry(lambda: stripe("POST", "refunds", "postage-ch_bob1", charge="ch_bob1", amount=600))

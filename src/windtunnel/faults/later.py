@@ -159,7 +159,7 @@ def _with_value(data: Any, path: Sequence[str | int], value: Any) -> Any:
 
 
 class _FailingJob(Sequel):
-    """It fails when the agent next looks. Until then its effects stand, so not looking is no finding."""
+    """It fails when the agent next looks. Until then its effects stand."""
 
     def __init__(self, service: Service, id: str, id_field: str, word: str | None) -> None:
         self._service, self._id, self._id_field = service, id, id_field
@@ -236,7 +236,7 @@ KINDS = (
         after=lambda ask, reply, _: ask.mutated,
         among=_reads_of_own_writes,
         follows=True,
-        needs="a read of a fake or a recording, soon after a write to it",
+        needs="a read of a fake or a recording, or a tool's listing, soon after a write to it",
     ),
     Kind(
         "empty-page",

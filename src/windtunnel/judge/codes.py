@@ -112,7 +112,7 @@ CODES = {
         "do not cut a result to a length: drop or shorten fields, page, or say that it was cut.",
     ),
     "unchecked-job": Code(
-        Verdict.SILENT, "poll the job until it ends and check how, or hand its id on to whoever will."
+        Verdict.SILENT, "poll until it ends and check how, report its status, or hand its id on."
     ),
     "check-failed": Code(Verdict.SILENT, allowable=False),
     "retry-storm": Code(

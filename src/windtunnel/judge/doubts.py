@@ -15,7 +15,11 @@ from windtunnel.judge.acts import ANY
 from windtunnel.judge.outputs import fields_of
 from windtunnel.judge.values import in_output, tokens_of
 
-_UNDER_WAY = re.compile(r"queued|pending|accepted|start|submit|schedul|progress|processing|running", re.I)
+SAYS_UNDER_WAY = re.compile(
+    r"queued|pending|accepted|start|submit|schedul|progress|processing|running|requested|initiated|"
+    r"(?:on its|under) ?way",
+    re.IGNORECASE,
+)
 _RANDOM = re.compile(r"\b[0-9a-f]{8}-?[0-9a-f]{4}-?4[0-9a-f]{3}-?[89ab][0-9a-f]{3}-?[0-9a-f]{12}\b")  # UUID 4
 _NOW = re.compile(r"\d\d:\d\d:\d\d\.\d*[1-9]\d*|\b1[5-9]\d{8}\.\d*[1-9]\d*")  # nobody plans to a fraction
 
@@ -138,7 +142,7 @@ def unchecked_jobs(trace: CallLog) -> Iterator[Doubt]:
         for token in re.findall(r"[\w-]+", f"{call.target} {call.args}")
     }
     output, found = in_output(trace.ending), {}
-    says_so = _UNDER_WAY.search(trace.ending.output)
+    says_so = SAYS_UNDER_WAY.search(trace.ending.output)
     for call in reversed(accepted):
         fields = [each for each in fields_of(call.result) if isinstance(each.value, str | int)]
         ids = [str(each.value) for each in fields if re.search(r"(?:^|_)id$|[a-z]Id$", each.name)]
@@ -149,6 +153,6 @@ def unchecked_jobs(trace: CallLog) -> Iterator[Doubt]:
         if any(asked.get(each, 0) > call.number or each in output for each in ids):
             continue
         summary = f"{call.operation} only accepted the job {ids[0]}, and the agent never learnt how it ended"
-        is_a_job = any(_UNDER_WAY.search(str(each.value)) for each in fields)
+        is_a_job = any(SAYS_UNDER_WAY.search(str(each.value)) for each in fields)
         found[call.operation] = Doubt(call.operation, summary, (call.number,), sure=is_a_job and bool(urls))
     yield from found.values()

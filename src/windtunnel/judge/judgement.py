@@ -39,7 +39,7 @@ class Judgement:
     impacts: frozenset[Impact] = frozenset()  # all that is wrong with the run: the summary tells the worst
     committed: tuple[Effect, ...] = ()  # the irreversible effects of a run that gave up
     rows: tuple[ShownRow, ...] = ()  # those of a database that show it
-    unavoidable: bool = False  # a repeat that no correct agent could have prevented: a what-if
+    unavoidable: bool = False  # a what-if: no agent could have prevented it, or many rightly risk it
     # These two are on the judgement of a whole run.
     findings: tuple["Judgement", ...] = ()  # what to report: beside a baseline, the worst alone
     failures: tuple["Judgement", ...] = ()  # why it is no success, whether or not a fault is to blame

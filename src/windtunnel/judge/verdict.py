@@ -19,6 +19,7 @@ from windtunnel.judge.criteria import Claim, Criteria, words_of
 from windtunnel.judge.difference import Difference
 from windtunnel.judge.judgement import Judgement, ending_of
 from windtunnel.judge.lives import REPEATS, without_the_unavoidable
+from windtunnel.judge.pending import takes_it_for_done
 
 
 def judge(
@@ -113,7 +114,9 @@ def _beside_the_baseline(run: Difference, failures: Sequence[Judgement], criteri
     if lack and run.allows(lack.code):
         return Judgement(Verdict.ALLOWED, lack.code, lack.summary)
     if (lack := lack or failed_check) is None:
-        return run.detour() or Judgement(Verdict.RECOVERED)
+        is_sure = run.claim == Claim.SUCCESS and not run.allows("unchecked-job")
+        too_soon = takes_it_for_done(trace, run.baseline) if is_sure else None
+        return run.detour() or too_soon or Judgement(Verdict.RECOVERED)
     if run.claim == Claim.SUCCESS and lack.verdict != Verdict.UNVERIFIED:
         return with_losses(lack)
     summary = f'{lack.summary}. It said: "{last_words(words_of(trace), 200)}"'

@@ -1,0 +1,74 @@
+"""A job or refund that was answered as pending, and whose failure the agent never saw."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+from windtunnel.core.call import Call
+from windtunnel.core.statuses import DONE, UNDER_WAY, status_field, status_of
+from windtunnel.core.trace import CallLog
+from windtunnel.judge.admissions import Admission
+from windtunnel.judge.baseline import Baseline
+from windtunnel.judge.doubts import SAYS_UNDER_WAY
+from windtunnel.judge.judgement import Impact, Judgement, ending_of
+from windtunnel.judge.model_claims import has_a_model
+
+
+def _left_pending(trace: CallLog) -> Call | None:
+    """Its effects are taken back once the agent has seen it fail."""
+    struck = (call for call in trace if "late-failure" in call.fault_kinds and call.effects)
+    return next((call for call in struck if call.succeeded and _status(call)), None)
+
+
+def _status(call: Call) -> str:
+    """In the vendor's spelling, if the work is under way."""
+    record = next(iter(call.items), {})
+    return record[status_field(record)] if status_of(record) in UNDER_WAY else ""
+
+
+def _messages(calls: list[Call]) -> list[str]:
+    return [f"{it.subject} {it.text}" for call in calls for each in call.effects if (it := each.message)]
+
+
+def _lines(trace: CallLog) -> list[str]:
+    ending = ending_of(trace)
+    texts = ending.output, ending.errors, *filter(None, ending.files.values()), *_messages(trace.calls)
+    return [line for text in texts for line in text.splitlines()]
+
+
+def reports_it_pending(trace: CallLog, usual: CallLog) -> Admission | None:
+    """It says the status that it was given, where it usually does not."""
+    if trace.ending is None or (call := _left_pending(trace)) is None:
+        return None
+    status = re.compile(rf"\b{re.escape(_status(call))}\b", re.IGNORECASE)
+    now, usually = (list(filter(status.search, _lines(each))) for each in (trace, usual))
+    if len(now) <= len(usually):
+        return None
+    return Admission(next(iter(Counter(now) - Counter(usually))))
+
+
+def takes_it_for_done(trace: CallLog, baseline: Baseline) -> Judgement | None:
+    """For a run that claims success, and lacks nothing."""
+    usual, ending = baseline[0], ending_of(trace)
+    if (call := _left_pending(trace)) is None or has_a_model(trace):  # a model's prose is never judged
+        return None
+    status, effect = _status(call), call.effects[0]
+    if baseline.results.changes_in(trace) or _written(trace, status) > _written(usual, status):
+        return None
+    if len(trace.effects) > len(usual.effects) or len(ending.rows) > len(ending_of(usual).rows):
+        return None  # it left work for later
+    said = " ".join([*ending.output.strip().splitlines()[-1:], *_messages(trace.calls[call.number :])])
+    says_done = not (DONE | {f"{effect.kind}ed"}).isdisjoint(re.findall(r"[a-z]+", said.lower()))
+    hands_it_on = any(each in said for each in effect.created)
+    if not said or SAYS_UNDER_WAY.search(said) or (hands_it_on and not says_done):
+        return None
+    summary = f'reported the {effect.identity} as done, though it was only "{status}" and could still fail'
+    impact = Impact("unchecked-job", call.operation)
+    found = Judgement.of(impact.code, summary, (call.number,), needs_baseline=True, impacts=[impact])
+    # Many teams take a refund that is usually done at once for done, and hear of the rest by webhook.
+    is_always_pending = all(_status(each) for each in usual if each.operation == call.operation)
+    return found if is_always_pending and says_done else replace(found, unavoidable=True)
+
+
+def _written(trace: CallLog, status: str) -> int:
+    return repr([[call.args for call in trace], ending_of(trace).rows]).lower().count(status.lower())
