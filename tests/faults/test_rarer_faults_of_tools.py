@@ -2,7 +2,7 @@
 
 import pytest
 
-from windtunnel import UsageError, hunt, tool
+from windtunnel import UsageError, World, hunt, tool
 from windtunnel.tools import ToolError
 
 
@@ -78,7 +78,42 @@ def test_only_the_careless_agent_is_accused(agent, kind, tmp_path):
         assert struck and any(each.judgement.findings for each in struck) != careful, str(report)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_tools_search_lags_where_its_table_or_its_recording_says_so(recorded, tmp_path):
+    filed, unindexed = [], []
+
+    @tool(tier="irreversible", run=True)
+    def create_ticket(subject: str) -> dict:
+        filed.append({"id": f"tk_100{len(filed)}", "subject": subject})
+        return filed[-1]
+
+    @tool(tier="read")
+    def search_tickets(subject: str) -> dict:
+        return {"items": [] if unindexed and unindexed.pop() else list(filed), "next_cursor": None}
+
+    def agent(careful):
+        filed.clear()
+        create_ticket("printer")
+        if not (search_tickets("printer")["items"] or search_tickets("printer")["items"]):
+            if careful:
+                raise RuntimeError("it has not shown yet")
+            create_ticket("printer")
+
+    options = {"cassette" if recorded else "world": tmp_path / ("tape.jsonl" if recorded else "world.toml")}
+    if recorded:
+        unindexed.append(True)
+        with World(record=options["cassette"]):
+            agent(True)
+    else:
+        options["world"].write_text('[[tools]]\nmatch = "tools.search_tickets"\nfaults = ["stale-read"]')
+    for careful in False, True:
+        report = hunt(lambda careful=careful: agent(careful), jobs=1, **options)
+        struck = [each for each in report.attempts if each.faults[-1].name == "stale-read"]
+        assert struck and any(each.judgement.findings for each in struck) != careful, str(report)
+
+
 def test_a_fault_that_no_tool_can_take_is_refused(tmp_path):
-    (tmp_path / "world.toml").write_text('[[tools]]\nmatch = "tools.*"\nfaults = ["stale-read"]')
+    (tmp_path / "world.toml").write_text('[[tools]]\nmatch = "tools.*"\nfaults = ["expired-token"]')
     with pytest.raises(UsageError, match="Choose from committed-error"):
         hunt(list_leads, world=tmp_path / "world.toml")

@@ -63,6 +63,8 @@ def keyed_act(item: dict[str, Any]) -> Effect | None:
     if (action := _bulk_action(item)) and "_id" in item[action]:
         what = f"{item[action].get('_index', 'document')} {item[action]['_id']}"
         return deletion(what) if action == "delete" else update(what, item.get("document", {}))
+    if item.keys() == {"Id", "Object"}:  # of S3's DeleteObjects
+        return deletion(f"object {item['Id']}")
     table, request = item.get("table"), item.get("request")
     put, gone = value_at(request, ("PutRequest", "Item")), value_at(request, ("DeleteRequest", "Key"))
     if not isinstance(fields := put or gone, dict):

@@ -25,6 +25,7 @@ from windtunnel.inference.pages import Found, Position, find_page
 from windtunnel.inference.reader import Reader, is_a_link
 from windtunnel.inference.tiers import names_a_change
 from windtunnel.inference.words import looks_like_an_id
+from windtunnel.inference.xml_batches import xml_batch
 from windtunnel.inference.xml_pages import XmlReply, parsed_xml, with_a_list_at
 from windtunnel.secrets.names import SecretNames
 
@@ -117,7 +118,7 @@ class Interpreter:
         if endpoint.protocol == "mcp" or (endpoint.protocol == "tool" and ask.request.scheme == "mcp"):
             return self._tool_reply(reply, endpoint)
         if type(reply.data) is str and endpoint.protocol == "rest" and reply.status == 200:
-            return self._xml_page(ask.context, reply) or reply
+            return xml_batch(ask.args, reply) or self._xml_page(ask.context, reply) or reply
         return reply
 
     def _xml_page(self, meaning: Meaning, reply: Reply) -> XmlReply | None:

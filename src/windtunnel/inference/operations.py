@@ -22,6 +22,7 @@ from windtunnel.inference.tiers import (
     tier_of_write,
 )
 from windtunnel.inference.words import VERSION, looks_like_an_id, singular
+from windtunnel.inference.xml_batches import with_entries
 
 JSON_RPC = ("json-rpc", "mcp")  # protocols
 
@@ -227,4 +228,4 @@ def arguments(endpoint: Endpoint, query: dict[str, Any], body: Any) -> dict[str,
     elif isinstance(body, str) and body.startswith("{"):
         body = bulk_items(body) or body
     fields = body if isinstance(body, dict) else {} if body is None else {"body": body}
-    return {**endpoint.ids, **query, **fields}
+    return with_entries({**endpoint.ids, **query, **fields})

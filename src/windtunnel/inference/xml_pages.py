@@ -64,13 +64,16 @@ def with_a_list_at(data: dict[str, Any], path: Path) -> Any:
 class XmlReply(Reply):
     """If a fault changes `data`, it is sent as XML again."""
 
+    def document(self) -> Any:
+        return self.data
+
     def content(self) -> bytes:
         if self.body is not None:
             return Reply.content(self)
         from xml.etree.ElementTree import Element, tostring
 
         top = Element("")
-        _fill(top, self.data)
+        _fill(top, self.document())
         return b'<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(top[0], encoding="unicode").encode()
 
 

@@ -1,16 +1,16 @@
 """What a short page or a half-refused batch held back in one run, until the agent comes for it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
-from windtunnel.core.call import Call
 from windtunnel.core.fields import FieldNames
 from windtunnel.core.reply import Reply, rewrite
 from windtunnel.core.service import Ask, Cause, Refusal
-from windtunnel.core.shapes import Path, changed_at, items_of, value_at
+from windtunnel.core.shapes import Path, changed_at
 from windtunnel.inference.batches import can_refuse_items, find_batch, items_sent, results_of, with_refusals
+from windtunnel.inference.lagging import hide_new_records
 from windtunnel.inference.short_pages import ShortPages
 from windtunnel.inference.unprocessed_keys import Key, answering, batch_of_reads, keys_in
 from windtunnel.services.cassettes.library import Library
@@ -55,7 +55,8 @@ class Leftovers:
             if fact.page and fact.onward:
                 self._pages.cut(ask, reply, fact.page, fact.onward, position)
         elif reply.ok and ask.as_of is not None:
-            self._hide_new_records(ask, position, reply, progress.writes_after(ask.as_of).values())
+            if page := self._library.survey.facts[position].page:
+                ask.mutated |= hide_new_records(reply, page, progress.writes_after(ask.as_of).values())
         elif reply.ok and ask.refuse_items is not None and batch_of_reads(ask.args, reply.data):
             self._hand_keys_back(ask, position, reply)
         elif reply.ok and ask.refuse_items is not None and not replayed:
@@ -68,17 +69,6 @@ class Leftovers:
         if refusal.cause is not Cause.DECLINED or body is None:
             return None
         return Reply(200, body, [("Content-Type", "application/json")], failed=True)
-
-    def _hide_new_records(self, ask: Ask, position: int, reply: Reply, writes: Iterable[Call]) -> None:
-        if (page := self._library.survey.facts[position].page) is None:
-            return
-        new = {each for call in writes for effect in call.effects for each in effect.created}
-        items = items_of(reply.data, page)
-        kept = [each for each in items if str(value_at(each, (page.id_field,))) not in new]
-        data = changed_at(reply.data, page.items, lambda _: kept)
-        if page.total and type(value_at(data, page.total)) is int:
-            data = changed_at(data, page.total, lambda total: total - len(items) + len(kept))
-        ask.mutated |= rewrite(reply, data)
 
     def _hand_keys_back(self, ask: Ask, position: int, reply: Reply) -> None:
         asked = keys_in(ask.args["RequestItems"])

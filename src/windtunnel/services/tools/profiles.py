@@ -9,7 +9,7 @@ from windtunnel.core.service import API_FAULTS, HTTP_FAULTS, PAGE_FAULTS, Operat
 from windtunnel.inference.corrections import NO_CORRECTION
 from windtunnel.inference.operations import Endpoint, tool_endpoint
 from windtunnel.services.cassettes.settings import Settings
-from windtunnel.services.tools.settings import Override
+from windtunnel.services.tools.settings import RARER_FAULTS, Override
 from windtunnel.services.tools.use import FUNCTION, MCP, TOOL_LIST, Tool, operation_name
 
 _FAULTS = (API_FAULTS | PAGE_FAULTS) - HTTP_FAULTS - {"cut-body"}  # to a tool's caller, a lost reply
@@ -67,6 +67,8 @@ def profile_of(
     endpoint.declare(declared)
     endpoint.idempotent = chosen("idempotent")
     faults = _FAULTS.union(*(each.faults for each in overrides if fnmatchcase(name, each.match)))
+    for cassette in (each for each in cassettes if name in each.operations):
+        faults |= cassette.operations[name].faults.intersection(RARER_FAULTS)
     takes_soft_errors = scheme == MCP and tool.typed is False
     return Profile(
         Operation(name, endpoint.tier, faults | {"soft-rate-limit"} if takes_soft_errors else faults),

@@ -19,6 +19,7 @@ from windtunnel.core.source import Source
 from windtunnel.inference.batches import can_refuse_items, find_batch, items_sent, with_refusals
 from windtunnel.inference.corrections import ONLY_THE_FILE_SAYS_SO, lines_to_add
 from windtunnel.inference.keys import idempotency_key
+from windtunnel.inference.lagging import hide_new_records
 from windtunnel.inference.reader import Reader
 from windtunnel.inference.short_pages import ShortPages, onward_as_offered
 from windtunnel.inference.tiers import tier_of_tool
@@ -137,7 +138,12 @@ class ToolCalls(Service):
         if reply.status != 200 or reply.mishap or profile.is_the_list:
             return reply
         found = self._reader.read(ask, reply, profile.endpoint)
-        if found and ask.page_cap is not None:
+        if found and ask.as_of is not None:
+            recent = (call for call in self._world.calls if call.time > ask.as_of)
+            if hide_new_records(reply, found.page, recent):
+                ask.mutated = True
+                self._reader.read(ask, reply, profile.endpoint)
+        elif found and ask.page_cap is not None:
             self._cut(ask, profile, reply, found.page)
         elif type(reply.shape) is Batch and can_refuse_items(reply.data, reply.shape):
             self._world.fitting[ask.operation.name] |= {"partial-success"}
@@ -156,7 +162,7 @@ class ToolCalls(Service):
         return rest.leave_in(replace(rest.source)) if rest else None
 
     def _replayed(self, ask: Ask, profile: Profile, cassette: Service, its_ask: Ask) -> Reply:
-        its_ask.refuse_items = ask.refuse_items
+        its_ask.refuse_items, its_ask.as_of = ask.refuse_items, ask.as_of
         reply = cassette.serve(its_ask)
         assert isinstance(reply, Reply)
         ask.mutated = its_ask.mutated

@@ -11,7 +11,7 @@ from windtunnel.core.shapes import value_at
 from windtunnel.services.tools.use import MCP, TOOL_LIST, Tool, operation_name
 
 TABLE = "tools"
-RARER_FAULTS = ("committed-error", "empty-page", "reordered-batch", "late-failure")
+RARER_FAULTS = ("committed-error", "stale-read", "empty-page", "reordered-batch", "late-failure")
 
 
 @dataclass(frozen=True)
