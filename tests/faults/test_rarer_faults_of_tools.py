@@ -113,6 +113,22 @@ def test_a_tools_search_lags_where_its_table_or_its_recording_says_so(recorded, 
         assert struck and any(each.judgement.findings for each in struck) != careful, str(report)
 
 
+@pytest.mark.slow
+def test_a_recorded_tool_with_a_success_flag_is_made_to_refuse(tmp_path):
+    @tool(tier="irreversible", run=True)
+    def send_text(to: str) -> dict:
+        return {"success": True, "id": "sm_1001"}
+
+    def agent(careful):
+        assert send_text("Ida")["success"] or not careful
+
+    with World(record=tmp_path / "tape.jsonl"):
+        agent(True)
+    [finding] = hunt(lambda: agent(False), cassette=tmp_path / "tape.jsonl", jobs=1).findings
+    assert finding.faults == ["soft-error@tools.send_text"]
+    hunt(lambda: agent(True), cassette=tmp_path / "tape.jsonl", jobs=1).assert_clean()
+
+
 def test_a_fault_that_no_tool_can_take_is_refused(tmp_path):
     (tmp_path / "world.toml").write_text('[[tools]]\nmatch = "tools.*"\nfaults = ["expired-token"]')
     with pytest.raises(UsageError, match="Choose from committed-error"):

@@ -214,3 +214,31 @@ def test_only_an_annotation_says_that_a_tool_reads(name, hints, tier, source):
     message = {**SEND, "params": {"name": name, "arguments": {}}}
     [call] = replay(lambda: piped(server, message)[0]).trace.matching(f"mcp.{name}")
     assert (call.tier, call.source) == (tier, source)
+
+
+LAGGING_SERVER = """
+import json, sys
+searches = 0
+for message in map(json.loads, sys.stdin):
+    data = {"id": "tk_1001"}
+    if message.get("params", {}).get("name") == "search_tickets":
+        data, searches = {"items": [data][:searches], "next_cursor": None}, searches + 1
+    result = {"tools": [], "content": [{"type": "text", "text": json.dumps(data)}], "structuredContent": data}
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+"""
+
+
+def test_a_recorded_search_that_lagged_can_lag_again():
+    calls = call(1, "create_ticket"), call(2, "search_tickets"), call(3, "search_tickets")
+
+    def found():
+        responses, _ = piped(["--", sys.executable, "-c", LAGGING_SERVER], *calls)
+        return responses[3]["result"]["structuredContent"]["items"]
+
+    with World(record="desk.jsonl"):
+        assert found()
+    with World(cassette="desk.jsonl") as world:
+        world.inject("stale-read@mcp.search_tickets:2")
+        assert found() == []
+    assert "stale-read" in world.trace.ending.fitting["mcp.search_tickets"]

@@ -68,7 +68,7 @@ def profile_of(
     endpoint.idempotent = chosen("idempotent")
     faults = _FAULTS.union(*(each.faults for each in overrides if fnmatchcase(name, each.match)))
     for cassette in (each for each in cassettes if name in each.operations):
-        faults |= cassette.operations[name].faults.intersection(RARER_FAULTS)
+        faults |= cassette.operations[name].faults & {*RARER_FAULTS, "soft-error"}
     takes_soft_errors = scheme == MCP and tool.typed is False
     return Profile(
         Operation(name, endpoint.tier, faults | {"soft-rate-limit"} if takes_soft_errors else faults),

@@ -13,7 +13,7 @@ from windtunnel.core.effect import Tier
 from windtunnel.core.errors import Unanswerable
 from windtunnel.core.reply import Forward, Reply, rewrite
 from windtunnel.core.request import Request
-from windtunnel.core.service import Ask, Failure, Refusal, Service
+from windtunnel.core.service import Ask, Cause, Failure, Refusal, Service
 from windtunnel.core.shapes import Batch, Page
 from windtunnel.core.source import Source
 from windtunnel.inference.batches import can_refuse_items, find_batch, items_sent, with_refusals
@@ -198,6 +198,9 @@ class ToolCalls(Service):
             )
 
     def refuse(self, ask: Ask, refusal: Refusal) -> Reply:
+        recorded = ask.context[1]
+        if refusal.cause is Cause.DECLINED and recorded and "soft-error" in ask.operation.faults:
+            return Reply(200, recorded[0].refuse(recorded[1], refusal).data, failed=True)
         status = refusal.status or _STATUS.get(refusal.failure, 400)
         words = refusal.reason or refusal.failure.replace("-", " ")
         if refusal.failure in _STATUS and not refusal.reason and status in list(HTTPStatus):
