@@ -14,6 +14,7 @@ from windtunnel.core.effect import Tier
 from windtunnel.core.reply import Forward, Reply
 from windtunnel.core.request import Request
 from windtunnel.core.source import Source
+from windtunnel.core.statuses import JobWords
 
 # Sets of fault kinds, from which a service composes `Operation.faults`.
 NETWORK_FAULTS = frozenset({"timeout", "reset", "cut-body", "slow", "lost-reply"})
@@ -191,6 +192,10 @@ class Service(ABC):
     @abstractmethod
     def refuse(self, ask: Ask, refusal: Refusal) -> Reply:
         """The vendor's words for an error. Nothing is carried out."""
+
+    def job_words(self, ask: Ask) -> JobWords:
+        """For `late-failure` on this call."""
+        return JobWords()
 
     def fail_later(self, id: str) -> None:
         """The job or refund with this id, which was accepted, has failed: take back what it did."""

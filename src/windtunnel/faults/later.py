@@ -15,7 +15,7 @@ from windtunnel.core.request import Request
 from windtunnel.core.service import Ask, Cause, Failure, Refusal, Sequel, Service
 from windtunnel.core.shapes import Page, Record, changed_at, items_of, leaves, value_at, with_items_changed
 from windtunnel.core.source import Source
-from windtunnel.core.statuses import DONE, FAILED, UNDER_WAY, status_field, status_of
+from windtunnel.core.statuses import DONE, FAILED, UNDER_WAY, JobWords, status_field, status_of
 from windtunnel.faults.kind import Argument, Category, Kind, seconds
 from windtunnel.inference.words import folded, words_in
 
@@ -161,10 +161,11 @@ def _with_value(data: Any, path: Sequence[str | int], value: Any) -> Any:
 class _FailingJob(Sequel):
     """It fails when the agent next looks. Until then its effects stand."""
 
-    def __init__(self, service: Service, id: str, id_field: str, word: str | None) -> None:
+    def __init__(self, service: Service, id: str, id_field: str, words: JobWords) -> None:
         self._service, self._id, self._id_field = service, id, id_field
+        self._undone = dict.fromkeys(words.zero, 0)
         # An agent that asks again did not know the word, so its vendor must have another.
-        self._words = cycle([word] if word else FAILED)
+        self._words = cycle([words.failed] if words.failed else FAILED)
         self._has_failed = False
 
     def amend(self, ask: Ask, reply: Reply) -> bool:
@@ -182,7 +183,7 @@ class _FailingJob(Sequel):
             if not (is_asked_for if id is None else str(id) == self._id):
                 return record
             word = next(self._words)
-            return {**record, field: word.upper() if record[field].isupper() else word}
+            return {**record, **self._undone, field: word.upper() if record[field].isupper() else word}
 
         if not rewrite(reply, with_items_changed(reply.data, reply.shape or Record(), failed)):
             return False
@@ -193,18 +194,30 @@ class _FailingJob(Sequel):
 
 
 def _accept_only(service: Service, ask: Ask, reply: Reply, word: str | None) -> Reply | None:
-    shape = reply.shape
+    shape, words = reply.shape, service.job_words(ask)
     if not (reply.ok and reply.effects and isinstance(shape, Record)):
         return None
     [record] = items_of(reply.data, shape) or [None]
-    if (field := status_field(record)) is None or record.get(shape.id_field) is None:
+    if not isinstance(record, dict) or record.get(shape.id_field) is None:
         return None
-    if status_of(record) in DONE:
-        rewrite(reply, changed_at(reply.data, shape.at, lambda record: {**record, field: "pending"}))
-    elif status_of(record) not in UNDER_WAY:
+    if (field := status_field(record)) and status_of(record) in DONE:
+        pending = {**record, field: words.pending, **dict.fromkeys(words.zero, 0)}
+        rewrite(reply, changed_at(reply.data, shape.at, lambda _: pending))
+    elif not (status_of(record) in UNDER_WAY if field else words.failed):  # a bare id is only a receipt
         return None
-    ask.sequel = _FailingJob(service, str(record[shape.id_field]), shape.id_field, word)
+    words = words._replace(failed=word or words.failed)
+    ask.sequel = _FailingJob(service, str(record[shape.id_field]), shape.id_field, words)
     return reply
+
+
+def _could_learn_of_it(calls: Sequence[Call]) -> Iterator[Call]:
+    """The writes whose reply has a status, or whose record the agent reads again."""
+    reads = (call for call in calls if call.tier == Tier.READ)
+    asked_for = {str(value) for call in reads for value in call.args.values()}
+    for call in calls:
+        made = (each for effect in call.effects for each in effect.created)
+        if call.effects and (any(map(status_field, call.items)) or not asked_for.isdisjoint(made)):
+            yield call
 
 
 KINDS = (
@@ -251,11 +264,12 @@ KINDS = (
     Kind(
         "late-failure",
         Category.QUIET,
-        "a job or refund is accepted, and has STATUS (failed) when it is next read",
+        "a job, refund, payment or mail is accepted, and has STATUS (failed) when it is next read",
         Argument("STATUS", "the vendor's word for a job that failed", str),
         instead=_accept_only,
-        fits=lambda call: bool(call.effects) and any(map(status_field, call.items)),
-        needs="a write whose reply is a record with an id and a status",
+        fits=lambda call: bool(call.effects) and bool(call.items),
+        among=_could_learn_of_it,
+        needs="a write whose reply is a record with an id and a status, or a mail through Resend",
         lasts=False,
     ),
 )

@@ -36,7 +36,7 @@ from windtunnel.judge.hazards import find_hazards
 from windtunnel.judge.judgement import Impact, Judgement
 from windtunnel.judge.listings import Listing, Usage, listings_of
 from windtunnel.judge.lives import as_if_it_printed_all
-from windtunnel.judge.pending import reports_it_pending
+from windtunnel.judge.pending import reports_its_status
 from windtunnel.judge.results import Change, Place, numbers_in
 from windtunnel.judge.retries import with_retries_as_usual
 from windtunnel.judge.rows.difference import RowDifference
@@ -54,7 +54,7 @@ class Difference:
         if is_open and not (admission and admission.sure) and (recorded := self._rows.admission()):
             admission = Admission(*recorded)
         if is_open and not (admission and admission.sure):
-            admission = reports_it_pending(trace, baseline[0]) or admission
+            admission = reports_its_status(trace, baseline) or admission
         if admission:
             claim = Claim.FAILURE if admission.sure else Claim.UNKNOWN
         self.trace, self.baseline, self.claim, self.admission = trace, baseline, claim, admission

@@ -21,7 +21,7 @@ GAPS_SHOWN = 12
 IN_FULL = 4  # findings shown with their calls; the rest get two lines each
 WHAT_IF = (
     "rests on something that the vendor promises not to do, or that no agent could avoid, "
-    "or on a refund or job that is seldom pending, and fails only with --strict"
+    "or on work that is seldom left pending, and fails only with --strict"
 )
 _COLOURS = {"harm": "red", "escape": "red", "recovered": "green", "clean": "green", "failed": "red"}
 

@@ -13,7 +13,7 @@ from windtunnel.builtin.resend.schedules import scheduled_time
 from windtunnel.core import usual_effects as effects
 from windtunnel.core.effect import Effect, Tier, mail_effect
 from windtunnel.core.reply import Reply
-from windtunnel.core.service import API_FAULTS, Ask
+from windtunnel.core.service import API_FAULTS, RECORD_FAULTS, Ask
 from windtunnel.core.shapes import Batch, Record, leaves
 
 if TYPE_CHECKING:
@@ -81,7 +81,14 @@ def _found(resend: "Resend", ask: Ask) -> Row:
     return found(resend.emails, ask.args["email_id"], "email")
 
 
-@routes.add("POST /emails", "emails.send", Tier.IRREVERSIBLE, params.EMAIL, unfaked=params.UNFAKED)
+@routes.add(
+    "POST /emails",
+    "emails.send",
+    Tier.IRREVERSIBLE,
+    params.EMAIL,
+    unfaked=params.UNFAKED,
+    faults=API_FAULTS | RECORD_FAULTS | {"late-failure"},
+)
 def send(resend: "Resend", ask: Ask) -> Reply:
     params.check_email(ask.args)
     id, mails = _send(resend, ask.args)

@@ -14,6 +14,7 @@ from windtunnel.builtin.resend.listings import LISTING_FAULTS, routes
 from windtunnel.core.reply import Reply
 from windtunnel.core.request import Request
 from windtunnel.core.service import Allowance, Ask, Context, Refusal
+from windtunnel.core.statuses import JobWords
 
 MAX_KEY_LENGTH = 256
 _USUAL_LIMIT = Allowance(calls=5, left=4, per=1, resets_in=1)
@@ -44,6 +45,13 @@ class Resend(HttpFake):
         elif ask and ask.operation.faults == LISTING_FAULTS and _comes_whole(ask):
             ask.operation = replace(ask.operation, faults=LISTING_FAULTS - {"short-page", "missing-has-more"})
         return ask
+
+    def job_words(self, ask: Ask) -> JobWords:
+        return JobWords(failed="bounced" if ask.operation.name == "resend.emails.send" else None)
+
+    def fail_later(self, id: str) -> None:
+        if email := self.emails.find(id):
+            self.emails.put(email | {"last_event": "bounced"})
 
     def foresee(self, ask: Ask) -> int:
         name = ask.operation.name

@@ -37,6 +37,7 @@ UNFAKED = (
     "payment_method_configuration payment_method_data payment_method_options transfer_data customer_account"
 )
 UNFAKED_CONFIRMING = f"{UNFAKED} confirmation_token mandate mandate_data radar_options"
+CONFIRMATIONS = ("stripe.payment_intents.create", "stripe.payment_intents.confirm")
 OPEN = ("requires_payment_method", "requires_confirmation", "requires_action")
 
 replies.add_list(
@@ -109,6 +110,18 @@ def _confirm(stripe: "Stripe", ask: Ask, intent: Row, otherwise: Effect, *made: 
     if charge["captured"]:
         return record_reply(stripe, ask, intent, payment(stripe, charge, *made, charge["id"]))
     return record_reply(stripe, ask, intent, effects.having_made(otherwise, charge["id"]))
+
+
+def decline_late(stripe: "Stripe", id: str) -> None:
+    """If `id` is that of a payment that was made."""
+    intent = stripe.payment_intents.find(id)
+    if intent and intent["status"] == "succeeded" and (paid := stripe.charges.find(intent["latest_charge"])):
+        method = stripe.payment_methods.found(paid["payment_method"])
+        fields = {name: paid[name] for name in (*objects.SHARED_FIELDS, "payment_intent")}
+        charge = stripe.charges.put(
+            objects.charge(paid["id"], paid["created"], method, fields, cards.DECLINED)
+        )
+        stripe.payment_intents.put(objects.after_charge(intent | {"amount_received": 0}, charge))
 
 
 def _check_return_url(ask: Ask, intent: Row) -> None:

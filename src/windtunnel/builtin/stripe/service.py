@@ -1,5 +1,6 @@
 """Stripe's state, and its ways on the wire."""
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -36,6 +37,7 @@ from windtunnel.core.reply import Reply
 from windtunnel.core.request import Request
 from windtunnel.core.service import Ask, Cause, Context, Refusal
 from windtunnel.core.settings import Section
+from windtunnel.core.statuses import JobWords
 
 MAX_KEY_LENGTH = 255
 
@@ -203,8 +205,28 @@ class Stripe(HttpFake):
             self._holder(ask)._kept_replies.keep_reply(ask, reply)
         return self.with_headers(ask, reply)
 
+    def route(self, request: Request) -> Ask | None:
+        ask = super().route(request)
+        if (
+            ask
+            and ask.operation.name in payments.CONFIRMATIONS
+            and ask.args.get("off_session", "false") not in ("false", False)
+        ):
+            # Of cards, only those of India stay in `processing`, and only off session.
+            late, usual = {"late-failure"}, ask.operation
+            ask.operation = dataclasses.replace(
+                usual, faults=usual.faults | late, what_if=usual.what_if | late
+            )
+        return ask
+
+    def job_words(self, ask: Ask) -> JobWords:
+        if ask.operation.name.startswith("stripe.payment_intents."):
+            return JobWords("processing", "requires_payment_method", ("amount_received",))
+        return JobWords()
+
     def fail_later(self, id: str) -> None:
         for holder in (self, *self._connected.values()):
+            payments.decline_late(holder, id)
             refund = holder.refunds.find(id)
             if refund and refund["status"] != "failed" and (charge := holder.charges.find(refund["charge"])):
                 failed = holder.refunds.put(refund | {"status": "failed", "failure_reason": "unknown"})
