@@ -22,7 +22,7 @@ def _left_pending(trace: CallLog) -> Call | None:
 
 def _status(call: Call) -> str:
     """In the vendor's spelling, if the work is under way."""
-    record = next(iter(call.items), {})
+    record = call.items[0] if call.items else {}
     return record[status_field(record)] if status_of(record) in UNDER_WAY else ""
 
 
@@ -34,6 +34,11 @@ def _lines(trace: CallLog) -> list[str]:
     ending = ending_of(trace)
     texts = ending.output, ending.errors, *filter(None, ending.files.values()), *_messages(trace.calls)
     return [line for text in texts for line in text.splitlines()]
+
+
+def _last_words(output: str) -> list[str]:
+    """Its last line, or all of a JSON result."""
+    return output.splitlines()[0 if output.startswith("{") else -1 :]
 
 
 def reports_its_status(trace: CallLog, baseline: Baseline) -> Admission | None:
@@ -48,8 +53,7 @@ def reports_its_status(trace: CallLog, baseline: Baseline) -> Admission | None:
         said += [row for each in changes if each.gone for row in each.added]
     else:
         # One that prints each status as it polls may still end as if all were well.
-        output = trace.ending.output.strip()
-        last = output.splitlines()[0 if output.startswith("{") else -1 :] + _messages(trace.calls)
+        last = _last_words(trace.ending.output.strip()) + _messages(trace.calls)
         records = struck[-1].items if struck[1:] and not struck[-1].page else ()
         words = (each[field] for each in records if (field := status_field(each)))
         said = [line for word in words for line in _news(word, last, _lines(baseline[0]))]
@@ -74,7 +78,7 @@ def takes_it_for_done(trace: CallLog, baseline: Baseline) -> Judgement | None:
     if len(trace.effects) > len(usual.effects) or len(ending.rows) > len(ending_of(usual).rows):
         return None  # it left work for later
     said = " ".join(
-        [*(ending.output.strip() or ending.errors).splitlines()[-1:], *_messages(trace.calls[call.number :])]
+        [*_last_words(ending.output.strip() or ending.errors), *_messages(trace.calls[call.number :])]
     )
     says_done = not (DONE | {f"{effect.kind}ed"}).isdisjoint(re.findall(r"[a-z]+", said.lower()))
     hands_it_on = any(each in said for each in effect.created)

@@ -1,5 +1,6 @@
 """The endpoints for payment intents: their states, and the charges that they lead to."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from windtunnel.builtin.collection import Row
@@ -110,6 +111,13 @@ def _confirm(stripe: "Stripe", ask: Ask, intent: Row, otherwise: Effect, *made: 
     if charge["captured"]:
         return record_reply(stripe, ask, intent, payment(stripe, charge, *made, charge["id"]))
     return record_reply(stripe, ask, intent, effects.having_made(otherwise, charge["id"]))
+
+
+def allow_for_processing(ask: Ask) -> None:
+    """Of cards, those of India stay in `processing`, and only off session. So it is a what-if."""
+    usual, late = ask.operation, {"late-failure"}
+    if usual.name in CONFIRMATIONS and ask.args.get("off_session"):
+        ask.operation = replace(usual, faults=usual.faults | late, what_if=usual.what_if | late)
 
 
 def decline_late(stripe: "Stripe", id: str) -> None:

@@ -1,6 +1,5 @@
 """Stripe's state, and its ways on the wire."""
 
-import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
@@ -207,16 +206,8 @@ class Stripe(HttpFake):
 
     def route(self, request: Request) -> Ask | None:
         ask = super().route(request)
-        if (
-            ask
-            and ask.operation.name in payments.CONFIRMATIONS
-            and ask.args.get("off_session", "false") not in ("false", False)
-        ):
-            # Of cards, only those of India stay in `processing`, and only off session.
-            late, usual = {"late-failure"}, ask.operation
-            ask.operation = dataclasses.replace(
-                usual, faults=usual.faults | late, what_if=usual.what_if | late
-            )
+        if ask:
+            payments.allow_for_processing(ask)
         return ask
 
     def job_words(self, ask: Ask) -> JobWords:
