@@ -36,6 +36,7 @@ from windtunnel.core.reply import Reply
 from windtunnel.core.request import Request
 from windtunnel.core.service import Ask, Cause, Context, Refusal
 from windtunnel.core.settings import Section
+from windtunnel.core.statuses import JobWords
 
 MAX_KEY_LENGTH = 255
 
@@ -203,8 +204,20 @@ class Stripe(HttpFake):
             self._holder(ask)._kept_replies.keep_reply(ask, reply)
         return self.with_headers(ask, reply)
 
+    def route(self, request: Request) -> Ask | None:
+        ask = super().route(request)
+        if ask:
+            payments.allow_for_processing(ask)
+        return ask
+
+    def job_words(self, ask: Ask) -> JobWords:
+        if ask.operation.name.startswith("stripe.payment_intents."):
+            return JobWords("processing", "requires_payment_method", ("amount_received",))
+        return JobWords()
+
     def fail_later(self, id: str) -> None:
         for holder in (self, *self._connected.values()):
+            payments.decline_late(holder, id)
             refund = holder.refunds.find(id)
             if refund and refund["status"] != "failed" and (charge := holder.charges.find(refund["charge"])):
                 failed = holder.refunds.put(refund | {"status": "failed", "failure_reason": "unknown"})
