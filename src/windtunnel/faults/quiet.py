@@ -1,5 +1,6 @@
 """Faults that arrive as a success: some visible to a careful client, some just another truth."""
 
+import json
 import re
 import zlib
 from collections.abc import Callable
@@ -96,6 +97,18 @@ def change_field(reply: Reply, field: str, change: Callable[[Fields, str], Field
         rewrite(reply, with_items_changed(reply.data, reply.shape or Record(), in_record))
         or rewrite(reply, in_record(reply.data))
     )
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    field, _, value = text.partition("=")
+    if not field or value.lstrip().startswith(("[", "{")):
+        raise ValueError(text)
+    return field, json.loads(value)
+
+
+def _set_field(ask: Ask, reply: Reply, assignment: tuple[str, Any]) -> bool:
+    field, value = assignment
+    return change_field(reply, field, lambda fields, name: {**fields, name: value})
 
 
 def _missing_has_more(ask: Ask, reply: Reply, _: None) -> bool:
@@ -216,6 +229,21 @@ KINDS = (
         after=lambda ask, reply, field: change_field(reply, field, _nulled),
         fits=_has_records,
         needs="a reply in which the field has a value",
+        lasts=False,
+    ),
+    Kind(
+        "set-field",
+        Category.ANOTHER_TRUTH,
+        "a field has another value; never hunted",
+        Argument(
+            "FIELD=VALUE",
+            'a field and one JSON value, such as total=0 or state="open"',
+            _assignment,
+            required=True,
+        ),
+        after=_set_field,
+        fits=_has_records,
+        needs="a reply in which the field has another value",
         lasts=False,
     ),
     Kind(
