@@ -15,7 +15,7 @@ from windtunnel.faults.spec import Fault
 from windtunnel.judge.baseline import Value
 from windtunnel.judge.hazards import find_hazards
 from windtunnel.judge.judgement import ending_of
-from windtunnel.judge.listings import listings_of
+from windtunnel.judge.listings import Usage, listings_of
 from windtunnel.judge.trace import Trace
 
 USUAL_SDK_TRIES = 3
@@ -40,10 +40,12 @@ def derive(
     # Where the agent leaves pages unread anyway, a fault on them would only show the same bug again.
     hazards = find_hazards(trace, trace.tolerance)
     unread = {each.operation for each in hazards if each.code == "unread-pages" and not each.warning}
+    usage = Usage(trace)
     wants_more = {
         call.number
         for listing in listings_of(trace)
-        if listing.paged or (listing.finished and not listing.is_a_handful)
+        # One record out of an unfinished page is what it looked for, or merely the best so far.
+        if listing.paged or (not listing.is_a_handful and (listing.finished or usage.of(listing).found_one))
         if listing.operation not in unread
         for call in listing.calls
     }
