@@ -483,7 +483,7 @@ def timesheet_reminder(buggy):
     log("INFO", "reminder sent")
 
 
-@pair("silent", "harm", known_miss=True)
+@pair("silent", "harm")
 def account_statements(buggy):
     """When a read fails the variable keeps the last account's bills, which go to the wrong customer."""
     bills = []
@@ -605,7 +605,7 @@ def overtime_payout(buggy):
     print(f"Paid Ida {cents / 100:.2f} for being on call")
 
 
-@pair("silent", "harm", known_miss=True)
+@pair("silent", "harm")
 def refund_eligibility_answer(buggy):
     """A failed lookup is answered as though the order did not exist."""
     try:

@@ -74,13 +74,6 @@ def test_an_error_that_it_logged_and_got_past_is_no_failure():
     assert replay(agent, "server-error@tools.refund").judgement.verdict == "recovered"
 
 
-def test_a_flag_that_may_be_a_result_is_neither_a_pass_nor_an_accusation():
-    def agent():
-        return {"in_stock": get_order("ord_17").get("quantity", 0) > 0}
-
-    assert replay(agent, "rename-field=quantity@tools.get_order").judgement.verdict == "unverified"
-
-
 def test_a_file_with_other_numbers_says_which():
     run = replay(lambda: get_order("ord_17") and None, "rename-field=quantity@tools.get_order")
     run.baseline.ending.files = {"report.csv": "item,value\nlamps,21"}

@@ -6,11 +6,12 @@ from windtunnel.agents.experiment import Experiment, Faults
 from windtunnel.core.errors import UsageError
 from windtunnel.core.trace import CallLog
 from windtunnel.experiments.baseline import run_baselines, warnings_about
-from windtunnel.experiments.claims import Rerun, takes_a_failure_for_nothing
+from windtunnel.experiments.claims import Rerun, makes_up_an_answer
 from windtunnel.experiments.pool import Pool
 from windtunnel.experiments.results import Finding, Note, RunResult
 from windtunnel.faults.spec import Fault
 from windtunnel.judge.advice import advice_for
+from windtunnel.judge.blame import reads_gone_without
 from windtunnel.judge.codes import Verdict
 from windtunnel.judge.criteria import Criteria
 from windtunnel.judge.judgement import Judgement, ending_of
@@ -60,10 +61,11 @@ def judge_patiently(
 ) -> Judgement:
     """Under a rate limit that never lifts, an agent that does as it is told has no ending to judge."""
     judgement = judge(trace, baselines, criteria)
-    if rerun and judgement.verdict == Verdict.UNVERIFIED:
-        unadmitted = judge(trace, baselines, criteria, admits_nothing=True)
-        if unadmitted.findings and takes_a_failure_for_nothing(trace, rerun):
-            return unadmitted
+    is_open = judgement.verdict in (Verdict.UNVERIFIED, Verdict.RECOVERED)
+    if rerun and baselines and is_open and reads_gone_without(trace):
+        if_made_up = judge(trace, baselines, criteria, made_up=True)
+        if if_made_up.findings and makes_up_an_answer(trace, baselines[0], rerun):
+            return if_made_up
     if not baselines or judgement.code != "out-of-time" or ending_of(trace).stopped != "back-off":
         return judgement
     tries = [call for call in trace if call.fault and call.operation == trace[-1].operation]

@@ -54,7 +54,7 @@ def fields_passed_on(trace: CallLog, known: list[Value]) -> dict[str, dict[str, 
         sent = in_arguments(call for call in trace[calls[0].number :] if call.operation != operation)
         for call in calls:
             for record in records_of(call):
-                for field, value in _values_in(record):
+                for field, value in values_in(record):
                     if call.number not in fields[operation].get(field, ()) and (
                         field in known_fields[operation]
                         or (
@@ -69,11 +69,11 @@ def fields_passed_on(trace: CallLog, known: list[Value]) -> dict[str, dict[str, 
     return fields
 
 
-def _values_in(value: Any, field: str = "") -> list[tuple[str, Scalar]]:
+def values_in(value: Any, field: str = "") -> list[tuple[str, Scalar]]:
     """As `leaves`, with flags. A list is one value, since a fault cannot reach into it."""
     if isinstance(value, dict):
         prefix = f"{field}." if field else ""
-        return [leaf for name, inner in value.items() for leaf in _values_in(inner, f"{prefix}{name}")]
+        return [leaf for name, inner in value.items() for leaf in values_in(inner, f"{prefix}{name}")]
     if isinstance(value, list):
         return [(field, each) for _, each in leaves(value)]
     return [(field, value)] if isinstance(value, str | int | float) else []
@@ -111,16 +111,21 @@ def _suspects(baseline: Baseline) -> list[Value]:
     for operation, read in records.items():
         values: dict[str, list[Scalar]] = defaultdict(list)
         for record in read[:: len(read) // RECORDS_SAMPLED + 1]:
-            for field, value in _values_in(record):
+            for field, value in values_in(record):
                 values[field].append(value)
         for field, seen in values.items():
-            # Where a field is always empty, a default for it changes nothing.
-            if field and any(seen) and field not in plain[operation] and _can_be_named(field, operation):
+            # Where a text is always empty, a default for it changes nothing.
+            if (
+                field
+                and set(seen) != {""}
+                and field not in plain[operation]
+                and can_be_named(field, operation)
+            ):
                 ranked.append((_unlikeliness(field, seen), Value(seen[0], field, operation)))
     return [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _can_be_named(field: str, operation: str) -> bool:
+def can_be_named(field: str, operation: str) -> bool:
     try:
         return Fault.parse(f"rename-field={field}@{operation}").argument == field
     except UsageError:
@@ -130,7 +135,7 @@ def _can_be_named(field: str, operation: str) -> bool:
 def _unlikeliness(field: str, seen: list[Scalar]) -> tuple[bool, ...]:
     """Agents add up numbers, and choose by flags and statuses that differ. This orders the search only."""
     is_a_label = isinstance(seen[0], str) and is_telling(seen[0])
-    return is_a_label, len(set(seen)) == 1, "." in field
+    return not any(seen), is_a_label, len(set(seen)) == 1, "." in field
 
 
 class _Search:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from windtunnel.core.call import Ending
 from windtunnel.core.effect import Tier
-from windtunnel.core.shapes import Batch, leaves
+from windtunnel.core.shapes import Batch, Scalar, leaves
 from windtunnel.core.trace import CallLog
+from windtunnel.judge.blame import reads_gone_without
 from windtunnel.judge.model_claims import model_said
 from windtunnel.judge.outputs import Field, is_an_error, is_minor, parts_of
-from windtunnel.judge.values import is_telling, tokens_of, troubles
+from windtunnel.judge.values import is_telling, reservations, tokens_of, troubles
 
 # These are conventions of result objects. No experiment can tell what a name means to its reader.
 _WARNING = re.compile(r"warn", re.IGNORECASE)
@@ -24,6 +25,7 @@ _FAILURES_COUNTED = re.compile(
 _LEVEL = re.compile(r"(?:log_?)?level(?:name)?|severity", re.IGNORECASE)
 _STATUS = re.compile(r"(?:\w*(?:status|state|outcome)_?(?:code)?|result|(?:exit_?)?code)", re.IGNORECASE)
 _SUCCESS = re.compile(r"(?:is_?|all_?)?(?:ok|succe\w+|complete\w*|done|finished|healthy)", re.IGNORECASE)
+_LEFT_OUT = re.compile(r"skip|unread|unknown|omit|left.?out", re.IGNORECASE)
 _WITH_A_DIGIT = re.compile(r"\b\w*\d\w*")
 
 
@@ -80,6 +82,13 @@ class Statements:
         """Whether this holds an argument of a write that failed."""
         return not self._failed_on.isdisjoint(tokens_of(str(said)))
 
+    def failed_to_read(self, said: Any) -> bool:
+        return isinstance(said, str) and said in self._not_read
+
+    @cached_property
+    def _not_read(self) -> set[Scalar]:
+        return {value for call in reads_gone_without(self.trace) for _, value in leaves(call.args)}
+
 
 def _level_of(record: list[Field]) -> str | None:
     """Of a structured log's line. pino gives it as a number."""
@@ -132,15 +141,19 @@ class UsualStatements:
         for each in run.fields:
             usual = self._values.get(each.path, set())
             is_new = repr(each.value) not in usual
-            if not (is_new or each.path in grown) or _WARNING.search(each.path):
+            if not (is_new or each.path in grown):
                 continue
             words = str(each)
-            if each.value and troubles(each.path):
+            if _WARNING.search(each.path):
+                # It does not excuse work left undone. Where the result is all, its reader has been told.
+                if each.value and not self._runs[0].trace.effects:
+                    yield Admission(words)
+            elif (each.value and troubles(each.path)) or (each.value is True and reservations(each.name)):
                 yield Admission(words)
             elif not is_new:
                 continue
             elif (each.value is False and _SUCCESS.fullmatch(each.name)) or (
-                isinstance(each.value, str) and troubles(each.value) - self._troubles
+                isinstance(each.value, str) and reservations(each.value) - self._troubles
             ):
                 yield Admission(words)
             elif _STATUS.fullmatch(each.name) and each.value and not self._is_the_worlds(each.name, usual):
@@ -152,12 +165,19 @@ class UsualStatements:
                     yield Admission(words, reads_are_whole and not each.value)
             elif each.in_a_list and not usual and reads_are_whole and run.names_a_failure(each.value):
                 yield Admission(words)  # a new list, by any name, of what it could not do
+            elif (
+                each.in_a_list
+                and not usual
+                and _LEFT_OUT.search(each.path)
+                and run.failed_to_read(each.value)
+            ):
+                yield Admission(words)
 
     @cached_property
     def _troubles(self) -> set[str]:
         """Words of trouble that are in the data, or that it always says."""
         texts = (text for run in self._runs for text in (run.ending.output, *run.ending.files.values()))
-        return {word for text in texts for word in troubles(re.sub(r"""["']\w+["']:""", "", text or ""))}
+        return {word for text in texts for word in reservations(re.sub(r"""["']\w+["']:""", "", text or ""))}
 
     @cached_property
     def _replies(self) -> str:
@@ -182,13 +202,13 @@ class UsualStatements:
                 yield Admission(f"it wrote {name}")
 
     def _alerts(self, run: Statements) -> Iterator[Admission]:
-        usual = {word for each in self._runs for text in each.messages for word in troubles(text)}
-        yield from (Admission(text) for text in run.messages if troubles(text) - usual)
+        usual = {word for each in self._runs for text in each.messages for word in reservations(text)}
+        yield from (Admission(text) for text in run.messages if reservations(text) - usual)
 
     def _in_prose(self, run: Statements) -> Iterator[Admission]:
         """Words of trouble in place of the usual last line. Beside it they are a mere warning."""
         last = {_form(each.prose[-1]) if each.prose else "" for each in self._runs}
         if "" not in last and last.isdisjoint(map(_form, run.prose)):
             for line in run.prose[-1:] or run.asides[-1:]:
-                if troubles(line) - self._troubles:
+                if reservations(line) - self._troubles:
                     yield Admission(line)

@@ -216,17 +216,20 @@ class Baseline(tuple[CallLog, ...]):
         return UsualResults(self)
 
     @cached_property
-    def _read(self) -> dict[str, Any]:
+    def records_read(self) -> dict[str, Any]:
         return _records_read(self[0])
+
+    def records_withheld(self, trace: CallLog) -> list[Any]:
+        """The usual records that the run did not get whole."""
+        got = _records_read(trace)
+        return [record for text, record in self.records_read.items() if text not in got]
 
     def data_withheld(self, trace: CallLog) -> set[tuple[str, Scalar]] | None:
         """The usual fields and values that the run did not get. None if it got every record whole."""
-        got = _records_read(trace)
-        if not (lacking := [record for text, record in self._read.items() if text not in got]):
+        if not (lacking := self.records_withheld(trace)):
             return None
-        arrived = Counter(
-            leaf for text, record in got.items() if text not in self._read for leaf in leaves(record)
-        )
+        others = (record for text, record in _records_read(trace).items() if text not in self.records_read)
+        arrived = Counter(leaf for record in others for leaf in leaves(record))
         return set(Counter(leaf for record in lacking for leaf in leaves(record)) - arrived)
 
     def uses_other_records(self, trace: CallLog) -> bool:

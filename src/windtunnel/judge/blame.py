@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from windtunnel.core.call import Call
+from windtunnel.core.effect import Tier
 from windtunnel.core.trace import CallLog
 from windtunnel.judge.codes import Verdict
 
@@ -40,6 +41,18 @@ def never_made_good(trace: CallLog, calls: Sequence[Call]) -> list[Call]:
     good = (call for call in trace if call.operation in operations and call.succeeded and not call.fault)
     last_good = {gist(call): call.number for call in good}
     return [call for call in calls if last_good.get(gist(call), 0) < call.number]
+
+
+def had_a_field_renamed(call: Call) -> bool:
+    return "rename-field" in call.fault_kinds
+
+
+def reads_gone_without(trace: CallLog) -> list[Call]:
+    """The reads that failed, or lacked a field, and that the agent never got whole."""
+    struck = [call for call in trace if call.fault and call.tier == Tier.READ and not call.model]
+    return never_made_good(
+        trace, [call for call in struck if not call.succeeded or had_a_field_renamed(call)]
+    )
 
 
 def agents_of(trace: CallLog, verdict: Verdict, shown: Sequence[int] = ()) -> tuple[str, str] | None:

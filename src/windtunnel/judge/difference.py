@@ -5,20 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from pathlib import PurePath
 
 from windtunnel.core.effect import Tier
 from windtunnel.core.shapes import leaves
 from windtunnel.core.trace import CallLog
-from windtunnel.core.wording import count, describe_effects, excerpt
+from windtunnel.core.wording import describe_effects
 from windtunnel.faults.kind import Category
-from windtunnel.faults.quiet import FIELD
 from windtunnel.faults.spec import Fault
 from windtunnel.judge.acts import Act, acts_of
 from windtunnel.judge.admissions import Admission
 from windtunnel.judge.alone import from_hazard, unless_guessed, without_baseline
-from windtunnel.judge.baseline import Baseline, Shortfall, Value
-from windtunnel.judge.blame import never_made_good
+from windtunnel.judge.baseline import Baseline
+from windtunnel.judge.blind import done_blindly
 from windtunnel.judge.codes import Verdict
 from windtunnel.judge.criteria import Claim
 from windtunnel.judge.deliveries import as_its_sender_saw_it, is_superseded, is_the_late_ones, stale_writes
@@ -27,26 +25,26 @@ from windtunnel.judge.false_messages import Reports
 from windtunnel.judge.harms import (
     Correspondence,
     deleted_without_its_copy,
-    done_to_those_left_out,
     half_undone,
     put_under_a_new_id,
     sent_to_those_left_out,
 )
 from windtunnel.judge.hazards import find_hazards
 from windtunnel.judge.judgement import Impact, Judgement
-from windtunnel.judge.listings import Listing, Usage, listings_of
 from windtunnel.judge.lives import as_if_it_printed_all
-from windtunnel.judge.results import Change, Place, numbers_in
+from windtunnel.judge.output_difference import OutputDifference
 from windtunnel.judge.retries import with_retries_as_usual
 from windtunnel.judge.rows.difference import RowDifference
 from windtunnel.judge.rows.false_rows import false_rows
 from windtunnel.judge.rows.flaws import judgements_of
-from windtunnel.judge.values import Mentions, is_telling, tokens_of, troubles
+from windtunnel.judge.values import Mentions, is_telling
 
 
 class Difference:
-    def __init__(self, trace: CallLog, baseline: Baseline, claim: Claim, *, is_open: bool) -> None:
-        """`is_open`: what the run says and records may outweigh `claim`."""
+    def __init__(
+        self, trace: CallLog, baseline: Baseline, claim: Claim, *, is_open: bool, made_up: bool
+    ) -> None:
+        """`is_open`: what the run says and records may outweigh `claim`. `made_up`: see `judge`."""
         seen = as_its_sender_saw_it(trace, baseline[0])
         admission = baseline.statements.admission_in(seen) if is_open else None
         self._rows = RowDifference(trace, baseline)
@@ -55,10 +53,12 @@ class Difference:
         if admission:
             claim = Claim.FAILURE if admission.sure else Claim.UNKNOWN
         self.trace, self.baseline, self.claim, self.admission = trace, baseline, claim, admission
-        self._printed = as_if_it_printed_all(seen, baseline[0])
+        self._made_up = made_up
         # Planned or drawn by chance. What the user's own setup injects is in the baseline too.
         specs = dict.fromkeys([*trace.header.faults, *(spec for call in trace for spec in call.faults)])
         self.faults = [Fault.parse(spec) for spec in specs if spec not in baseline[0].header.faults]
+        printed = as_if_it_printed_all(seen, baseline[0])
+        self._output = OutputDifference(trace, printed, baseline, self.faults, made_up=made_up)
         self._comparable = all(fault.kind.category != Category.ANOTHER_TRUTH for fault in self.faults)
         self._struck = {call.operation for call in trace if call.fault}
         acts = with_retries_as_usual(acts_of(trace), trace, baseline, gave_up=claim == Claim.FAILURE)
@@ -192,12 +192,12 @@ class Difference:
         """The part of the usual outcome that is missing, if any is."""
         if not self._comparable:
             return next(self._lacks_under_another_truth(), None)
-        if self._leaves_the_rest_to_its_caller:
+        if self._output.leaves_the_rest_to_its_caller:
             return None
         trace, baseline, missing = self.trace, self.baseline, self.missing
         undone = describe_effects([act.effect for act in missing])
-        if self._shortfalls and (self._shortfalls[0].read or not missing):
-            short = self._shortfalls[0]
+        short = next(iter(self._output.shortfalls), None)
+        if short and (short.read or not missing):
             summary = f"read {short.read:,} of {short.wanted:,} {short.listing.noun}"
             summary += f", and left out the {undone}" if missing else " and went on"
             return self._lacks("unread-pages", summary)
@@ -206,17 +206,20 @@ class Difference:
             return self._lacks("missing-effect", f"ended without the {undone}", surely=surely)
         if stale := next(stale_writes(trace, baseline[0]), None):
             return stale
-        if extra := done_to_those_left_out(self._acts, trace, baseline):
+        if extra := self._done_blindly:
             done = describe_effects([act.effect for act in extra])
             return self._lacks("extra-effect", f"also made the {done}, which never happens without the fault")
-        if unwritten := baseline.unwritten_files(trace):
-            return self._lacks("missing-output", f"ended without writing {unwritten[0]}")
         doubtful = None
-        for each in chain(self._lacks_in_the_rows, self._lacks_in_the_output()):
+        in_output = (self._lacks(it.code, it.summary, surely=it.surely) for it in self._output.lacks())
+        for each in chain(self._lacks_in_the_rows, in_output):
             if each.verdict != Verdict.UNVERIFIED:
                 return each
             doubtful = doubtful or each
         return doubtful
+
+    @cached_property
+    def _done_blindly(self) -> list[Act]:
+        return done_blindly(self._acts, self.trace, self.baseline, made_up=self._made_up)
 
     @cached_property
     def _last_faulted(self) -> tuple[int, ...]:
@@ -230,137 +233,6 @@ class Difference:
     def _lacks_in_the_rows(self) -> list[Judgement]:
         return [replace(each, calls=self._last_faulted) for each in judgements_of(self._rows.lacks())]
 
-    def _lacks_in_the_output(self) -> Iterator[Judgement]:
-        baseline = self.baseline
-        if lost := self._lost_values:
-            distinct = len({each.value for each in lost})
-            example = f"{lost[0].field} {excerpt(repr(lost[0].value), 50)}"
-            what = example if distinct == 1 else f"{distinct:,} values that it usually has, such as {example}"
-            yield self._lacks(
-                "missing-output", f"its output lacks {what}", surely=not baseline.are_mere_mentions(lost)
-            )
-        for in_files in (True, False):  # a log may well repeat itself
-            if repeated := baseline.repeated_records(self._printed, in_files=in_files):
-                summary = f"started a listing again, and wrote {count(repeated, 'record')} out twice"
-                yield self._lacks("repeated-output", summary, surely=in_files)
-        for change, surely in self._changed_results:
-            yield self._lacks("missing-output", change.summary, surely=surely)
-        if change_twice := self._counted_twice:
-            yield self._lacks("repeated-output", f"started a listing again, and {change_twice.summary}")
-
-    @cached_property
-    def _lost_values(self) -> list[Value]:
-        return self.baseline.lost_values(self._printed)
-
-    @cached_property
-    def _cut_short(self) -> list[Listing]:
-        """The listings of which it read less than the baseline does, though more pages followed."""
-        usual = {each.query: len(each.records) for each in self.baseline.listings}
-        return [
-            each
-            for each in listings_of(self.trace)
-            if not each.finished and len(each.records) < usual.get(each.query, 0)
-        ]
-
-    @cached_property
-    def _leaves_the_rest_to_its_caller(self) -> bool:
-        if not self._cut_short or not self._struck <= {each.operation for each in self._cut_short}:
-            return False
-        return all(map(Usage(self.trace).hands_on, self._cut_short))
-
-    @cached_property
-    def _shortfalls(self) -> list[Shortfall]:
-        if found := self.baseline.shortfalls(self.trace):
-            return found
-        # One page, read beside some write: it mattered if what was left unread is missing from the output.
-        lost = {each.operation for each in self._lost_values} if self._cut_short else set()
-        usual = {each.query: each for each in self.baseline.listings}
-        return [
-            Shortfall(whole, len(each.records), len(whole.records))
-            for each in self._cut_short
-            if each.operation in lost and (whole := usual[each.query]).finished
-            if not whole.is_a_handful
-        ]
-
-    @cached_property
-    def _changed_results(self) -> list[tuple[Change, bool]]:
-        """Each with whether it is surely wrong. An agent that got all its data only counts its tries anew."""
-        trace, baseline = self.trace, self.baseline
-        unmended = never_made_good(trace, [call for call in trace if call.fault and call.tier == Tier.READ])
-        withheld = baseline.data_withheld(trace) if unmended else None
-        if withheld is None and not self._took_the_usual_course:
-            return []
-        values = {str(value) for _, value in withheld or ()}
-        usual_operations = {call.operation for call in baseline[0]}
-        # What it read from elsewhere in their place may be as good.
-        fell_back = any(
-            call.tier == Tier.READ and call.succeeded and call.operation not in usual_operations
-            for call in trace
-        )
-        found = []
-        for change in baseline.results.changes_in(self._printed):
-            if change.place == Place.MESSAGE:  # its wording is the agent's own
-                is_untroubled = not troubles(" ".join(change.added)) - troubles(" ".join(change.gone))
-                surely = bool(change.altered) or change.has_a_blank_column
-                if not surely and is_untroubled and change.gone and self._met_a_renamed_field:
-                    surely = baseline.uses_other_records(trace)
-                is_blind = any(not call.succeeded for call in unmended)
-                wrong = surely or (is_untroubled and is_blind and bool(change.lost_numbers))
-            elif change.place == Place.STDOUT and baseline.has_effects:  # a log of its work
-                wrong = bool(change.altered)
-                surely = any(values.isdisjoint(tokens_of(usual)) for usual, _ in change.altered)
-            else:
-                gone = {token for row in change.gone for token in tokens_of(row)}
-                added = {token for row in change.added for token in tokens_of(row)}
-                surely = bool(change.altered or change.lost_numbers or values & (gone - added))
-                surely = surely or baseline.uses_other_records(trace)
-                wrong = surely or bool(change.gone)
-            if wrong:
-                found.append((change, surely and not fell_back))
-        return found
-
-    @property
-    def _met_a_renamed_field(self) -> bool:
-        return any(fault.name == "rename-field" for fault in self.faults)
-
-    @property
-    def _took_the_usual_course(self) -> bool:
-        """The same calls, each with as good an answer: it has no tries or pages to count anew."""
-
-        def course(trace: CallLog) -> list[tuple[str, bool, int]]:
-            return [(call.operation, call.succeeded, len(call.items)) for call in trace]
-
-        quiet = all(fault.kind.category == Category.QUIET for fault in self.faults)
-        return (
-            bool(self.faults)
-            and quiet
-            and not self.baseline.has_effects
-            and (course(self.trace) == course(self.baseline[0]))
-        )
-
-    @cached_property
-    def _counted_twice(self) -> Change | None:
-        """A total that is too large by just what the records that it read twice add up to."""
-        seen: set[tuple[str, str, str]] = set()
-        sums: dict[str, float] = defaultdict(float)
-        for call in self.trace:
-            for record_id, record in zip(call.page.ids, call.items, strict=False) if call.page else ():
-                if (key := (call.operation, call.page.listing if call.page else "", record_id)) in seen:
-                    for field, value in leaves(record):
-                        sums[field] += 0 if isinstance(value, str) else value
-                seen.add(key)
-        excess = {round(total / unit, 2) for total in sums.values() if is_telling(total) for unit in (1, 100)}
-        for change in self.baseline.results.changes_in(self.trace) if excess else ():
-            for usual, now in change.altered:
-                pairs = zip(numbers_in(usual), numbers_in(now), strict=False)
-                if any(round(after - before, 2) in excess for before, after in pairs):
-                    return change
-            # Totals for each of several groups, which may have changed places.
-            now_in_all, usually = (sum(numbers_in(" ".join(rows))) for rows in (change.added, change.gone))
-            if change.gone and round(now_in_all - usually, 2) in excess:
-                return change
-        return None
-
     def losses(self) -> list[Impact]:
         """All that is missing and not allowed, of which `lack` words the first."""
         return [each for each in self._losses() if not self.allows(each.code)]
@@ -370,24 +242,12 @@ class Difference:
         if not self._comparable:
             yield from (impact for each in self._lacks_under_another_truth() for impact in each.impacts)
             return
-        if self._leaves_the_rest_to_its_caller:
+        if self._output.leaves_the_rest_to_its_caller:
             return
         yield from _impacts("missing-effect", self.missing, baseline[0])
-        yield from _impacts("extra-effect", done_to_those_left_out(self._acts, trace, baseline), trace)
+        yield from _impacts("extra-effect", self._done_blindly, trace)
         yield from (impact for each in self._lacks_in_the_rows for impact in each.impacts)
-        unread = {each.listing.operation for each in self._shortfalls}
-        yield from (Impact("unread-pages", operation) for operation in unread)
-        for name in baseline.unwritten_files(trace):
-            yield Impact("missing-output", f"*{PurePath(name).suffix}")  # the rest may hold a date or an id
-        lost = [each for each in self._lost_values if each.operation not in unread]
-        if lost and not baseline.are_mere_mentions(lost):
-            yield from (Impact("missing-output", each.operation, each.field) for each in lost)
-        elif not (unread or self.missing) and any(surely for _, surely in self._changed_results):
-            for fault in self.faults:
-                field = (fault.argument or "") if fault.kind.argument is FIELD else ""
-                yield Impact("missing-output", fault.operation, field)
-        if baseline.repeated_records(trace, in_files=True) or self._counted_twice:
-            yield Impact("repeated-output", "*")
+        yield from self._output.losses(effects_are_missing=bool(self.missing))
 
     def _lacks_under_another_truth(self) -> Iterator[Judgement]:
         wanted = {listing.operation for listing, _ in self.baseline.whole_listings}

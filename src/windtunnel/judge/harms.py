@@ -11,7 +11,7 @@ from windtunnel.core.wording import describe_effect, excerpt
 from windtunnel.judge.act_groups import Surplus
 from windtunnel.judge.acts import Act, acts_of
 from windtunnel.judge.baseline import Baseline
-from windtunnel.judge.blame import never_made_good
+from windtunnel.judge.blame import had_a_field_renamed
 from windtunnel.judge.values import is_telling, tokens_of, troubles
 
 LONGEST_NAME = 60  # characters: a longer value is prose, whose words turn up anywhere
@@ -126,7 +126,7 @@ def sent_to_those_left_out(acts: list[Act], trace: CallLog, baseline: Baseline) 
     messages = [act for act in acts if act.effect.message]
     usual = [act for act in baseline.acts if act.effect.message]
     new = [act for act in messages if baseline.key(act) not in baseline.groups]
-    misread = len(messages) > len(usual) and any("rename-field" in call.fault_kinds for call in trace)
+    misread = len(messages) > len(usual) and any(map(had_a_field_renamed, trace))
     if not (new or misread):
         return
     # The baselines may never have looked up the address of someone whom they pass over.
@@ -156,20 +156,6 @@ def sent_to_those_left_out(acts: list[Act], trace: CallLog, baseline: Baseline) 
 
 def _words_of(act: Act) -> list[str]:
     return tokens_of(" ".join((*act.subject, *act.text)).lower())
-
-
-def done_to_those_left_out(acts: list[Act], trace: CallLog, baseline: Baseline) -> list[Act]:
-    """The usual changes, to further records: it chose them by a field or a lookup that it never got."""
-    failed = [call for call in trace if call.fault and call.tier == Tier.READ and not call.succeeded]
-    if not (any("rename-field" in call.fault_kinds for call in trace) or never_made_good(trace, failed)):
-        return []
-    usual = {(baseline[0][act.call - 1].operation, repr(act.material)) for act in baseline.acts}
-    return [
-        act
-        for act in acts
-        if act.effect.kind == "update" and baseline.key(act) not in baseline.groups
-        if (trace[act.call - 1].operation, repr(act.material)) in usual
-    ]
 
 
 class Correspondence:

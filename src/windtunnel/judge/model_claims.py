@@ -6,6 +6,7 @@ from windtunnel.core.call import CRASH, Call
 from windtunnel.core.shapes import Batch
 from windtunnel.core.trace import CallLog
 from windtunnel.core.turn import ToolCall
+from windtunnel.judge.blame import had_a_field_renamed
 from windtunnel.judge.tool_calls import tool_calls_of
 from windtunnel.judge.values import troubles
 
@@ -64,5 +65,5 @@ def _visibly_failed(call: Call) -> bool:
         not (call.succeeded or call.delivery or CRASH in call.fault_kinds)
         or (isinstance(call.shape, Batch) and bool(call.shape.refused))
         or (call.turn is not None and bool(call.turn.stop))
-        or "rename-field" in call.fault_kinds
+        or had_a_field_renamed(call)
     )

@@ -28,7 +28,7 @@ _DURATION = re.compile(
 _ID = re.compile(r"\b(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=\w*\d)(?=\w*[^\W\d])\w{6,})\b")
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?(?!\w)")
 _SEPARATOR = re.compile(r"\s*[,;\t|]\s*")
-_NO_NUMBER = re.compile(r"\b(?:None|null|undefined|nan|NaN)\b")
+NO_VALUE = re.compile(r"\b(?:None|null|undefined|nan|NaN)\b")
 
 
 class Place(Enum):
@@ -94,7 +94,11 @@ def numbers_in(row: str) -> list[float]:
 
 
 def _form(row: str) -> str:
-    return _NO_NUMBER.sub("#", _NUMBER.sub("#", row))
+    return NO_VALUE.sub("#", _NUMBER.sub("#", row))
+
+
+def steady_row(row: str) -> str:
+    return _ID.sub("<id>", _DURATION.sub("<time>", steady(row)))
 
 
 def rows_of(trace: CallLog) -> Rows:
@@ -111,7 +115,7 @@ def rows_of(trace: CallLog) -> Rows:
             text = text.replace(name + RENAMED, name)
         for part in parts_of(text):
             for row in [part] if isinstance(part, str) else map(str, part):
-                row = _ID.sub("<id>", _DURATION.sub("<time>", steady(row)))
+                row = steady_row(row)
                 yield _NUMBER.sub(lambda each: "<id>" if each[0] in made else each[0], row) if made else row
 
     said = model_said(trace).strip()  # a model's prose is never judged
@@ -132,6 +136,9 @@ class UsualResults:
     def __init__(self, baselines: Sequence[CallLog]) -> None:
         first, *others = map(rows_of, baselines)
         self._always = {key: rows for key, rows in first.items() if all(key in each for each in others)}
+        printed = parts_of(baselines[0].ending.output if baselines[0].ending else "")
+        # The rows of stdout that are fields of data, and so meant for a caller.
+        self.data = {steady_row(str(it)) for part in printed if not isinstance(part, str) for it in part}
         self._ever = dict(self._always)
         for key in self._always:
             for each in others:

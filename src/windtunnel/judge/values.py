@@ -17,11 +17,31 @@ _TROUBLE = re.compile(
     r"|unprocessed|needs.(?:review|attention)",
     re.IGNORECASE,
 )
+_PUTTING_OFF = re.compile(
+    r"\b(?:try|write|ask|run)(?: \w+)?.again|retry|later\b|get(?:ting)? back|follow.?up|in touch|by.hand"
+    r"|look(?:ing)? (?:at|into)|manual|(?<![a-z])review(?!e?[sd])|escalat|defer|postpon|on.hold|temporar"
+    r"|not.available|colleague|human|(?:will|ll|to be|please) (?:check|confirm|verif)|unverified|unchecked"
+    r"|undetermined|cached|stale|out.?(?:of.)?date"
+)
+# "No failed payments" and "nothing to escalate" are good news.
+_DENIED = re.compile(
+    r"\b(?:no|0|zero|without|(?:nothing|nobody|none) (?:to|needs|is|has))[ _][a-z-]+(?: up)?"
+)
 
 
 def troubles(text: str) -> set[str]:
     """Its words of trouble. They count only where the baseline does not have them."""
     return {word.lower() for word in _TROUBLE.findall(text)}
+
+
+def reservations(text: str) -> set[str]:
+    """Its words of trouble, and those that put a matter off or doubt the data."""
+    text = _DENIED.sub("", text.lower())
+    return troubles(text) | set(_PUTTING_OFF.findall(text))
+
+
+def leaves_it_open(text: str, usual: str = "") -> bool:
+    return bool(reservations(text) - reservations(usual))
 
 
 def tokens_of(text: str) -> list[str]:

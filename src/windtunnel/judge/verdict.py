@@ -22,26 +22,24 @@ from windtunnel.judge.lives import REPEATS, without_the_unavoidable
 
 
 def judge(
-    trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria, *, admits_nothing: bool = False
+    trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria, *, made_up: bool = False
 ) -> Judgement:
     """`baselines` are runs without faults, if there are any. For many runs, make them a Baseline once.
 
-    With `admits_nothing`, the agent is known to say the same where nothing fails.
+    With `made_up`, the agent is known to say and do the same where nothing fails and the data is different.
     """
-    whole = _judged(trace, baselines, criteria, admits_nothing)
+    whole = _judged(trace, baselines, criteria, made_up)
     if whole.code not in REPEATS or (avoidable := without_the_unavoidable(trace)) is None:
         return whole
     # A what-if must not hide what else went wrong.
-    rest = _judged(avoidable, baselines, criteria, admits_nothing)
+    rest = _judged(avoidable, baselines, criteria, made_up)
     if rest.findings or rest.verdict in (Verdict.UNVERIFIED, Verdict.INCONCLUSIVE):
         return rest
     findings = tuple(replace(each, unavoidable=True) for each in whole.findings)
     return replace(whole, unavoidable=True, findings=findings)
 
 
-def _judged(
-    trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria, admits_nothing: bool
-) -> Judgement:
+def _judged(trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria, made_up: bool) -> Judgement:
     claim = criteria.claim(trace, baselines[0] if baselines else None)
     if trace.ending is None:
         unfinished = Judgement.of("unfinished", "the trace ends before the run did")
@@ -61,8 +59,8 @@ def _judged(
 
     baseline = baselines if isinstance(baselines, Baseline) else Baseline(baselines)
     # The user's own pattern for success outranks what we read into the output.
-    is_open = not admits_nothing and claim != Claim.FAILURE and criteria.matches(trace).succeeded_if is None
-    run = Difference(trace, baseline, claim, is_open=is_open)
+    is_open = not made_up and claim != Claim.FAILURE and criteria.matches(trace).succeeded_if is None
+    run = Difference(trace, baseline, claim, is_open=is_open, made_up=made_up)
     worst = _beside_the_baseline(run, failures, criteria)
     if not worst.verdict.is_finding() and worst.verdict != Verdict.INCONCLUSIVE:
         worst = run.guess() or worst
