@@ -218,6 +218,6 @@ def test_a_replay_reads_a_failure_taken_for_nothing_as_the_hunt_does():
             return {"state": on_failure}
         return {"state": "busy" if [update_note(each["id"]) for each in jobs] else "idle"}
 
-    for said, verdict in ("idle", "silent"), ("later", "unverified"):
+    for said, verdict in ("idle", "silent"), ("parked", "unverified"), ("later", "gave-up"):
         run = replay(lambda said=said: agent(said), "server-error@tools.list_jobs", compare=True)
         assert run.to_json()["verdict"] == verdict
