@@ -33,6 +33,7 @@ from windtunnel.judge.hazards import find_hazards
 from windtunnel.judge.judgement import Impact, Judgement
 from windtunnel.judge.lives import as_if_it_printed_all
 from windtunnel.judge.output_difference import OutputDifference
+from windtunnel.judge.pending import reports_its_status
 from windtunnel.judge.retries import with_retries_as_usual
 from windtunnel.judge.rows.difference import RowDifference
 from windtunnel.judge.rows.false_rows import false_rows
@@ -50,6 +51,8 @@ class Difference:
         self._rows = RowDifference(trace, baseline)
         if is_open and not (admission and admission.sure) and (recorded := self._rows.admission()):
             admission = Admission(*recorded)
+        if is_open and not (admission and admission.sure):
+            admission = reports_its_status(trace, baseline) or admission
         if admission:
             claim = Claim.FAILURE if admission.sure else Claim.UNKNOWN
         self.trace, self.baseline, self.claim, self.admission = trace, baseline, claim, admission
