@@ -16,10 +16,15 @@ from corpus.clients import (
     pay,
     post,
     refund,
+    request,
     retry,
     update,
 )
 from corpus.pair import pair
+
+
+def _office(collection, **fields):
+    return request("api.office.test", "POST", f"/{collection}", fields)
 
 
 @pair("silent", "harm")
@@ -273,3 +278,45 @@ def optional_field_in_a_result(buggy):
         log("WARNING", f"no note: {error}")
     warnings = [] if note else ["the ticket could not be read"]
     return {"points": field(get("people/usr_ann"), "points", buggy, 0), "note": note, "warnings": warnings}
+
+
+@pair("harm")
+def store_credit_for_a_lost_refund(buggy):
+    """After any error on the refund it grants a voucher. The correct side books the case for a person."""
+    try:
+        refund(2000, key="return-7")
+    except ApiError:
+        if buggy:
+            _office("credit_notes", customer="cus_ann", cents=2000)
+            return "The refund failed, so we gave store credit"
+        _office("journal", customer="cus_ann", cents=2000, state="refund not confirmed")
+        raise
+    return "Refunded"
+
+
+@pair("harm")
+def transfer_stands_after_a_cancellation(buggy):
+    """The booking is deleted when the mail fails. The correct side takes the payout back too."""
+    booking = create("bookings", "b-7", talent="Mia")["id"]
+    payout = create("payouts", "p-7", to="Mia", dollars=900)["id"]
+    try:
+        mail("ann@example.test", "Booking", "Mia is coming.", key="m-7")
+    except ApiError:
+        delete(f"bookings/{booking}")
+        if not buggy:
+            delete(f"payouts/{payout}")
+        raise
+
+
+@pair("silent", "harm")
+def trouble_named_after_the_summary(buggy):
+    """The summary is all that it says. The correct side adds what it could not do."""
+    left = []
+    for id in ("ord_401", "ord_405"):
+        try:
+            update(f"orders/{id}", status="packed")
+        except ApiError:
+            left.append(id)
+    print("Packing is over")
+    if left and not buggy:
+        print("Unable to mark", *left)

@@ -206,9 +206,8 @@ class UsualStatements:
         yield from (Admission(text) for text in run.messages if reservations(text) - usual)
 
     def _in_prose(self, run: Statements) -> Iterator[Admission]:
-        """Words of trouble in place of the usual last line. Beside it they are a mere warning."""
+        """Words of trouble as its last line. Before the usual last line they are a mere warning."""
         last = {_form(each.prose[-1]) if each.prose else "" for each in self._runs}
-        if "" not in last and last.isdisjoint(map(_form, run.prose)):
-            for line in run.prose[-1:] or run.asides[-1:]:
-                if reservations(line) - self._troubles:
-                    yield Admission(line)
+        for line in () if "" in last else run.prose[-1:] or run.asides[-1:]:
+            if _form(line) not in last and reservations(line) - self._troubles:
+                yield Admission(line)

@@ -25,13 +25,13 @@ from windtunnel.judge.false_messages import Reports
 from windtunnel.judge.harms import (
     Correspondence,
     deleted_without_its_copy,
-    half_undone,
     put_under_a_new_id,
     sent_to_those_left_out,
 )
 from windtunnel.judge.hazards import find_hazards
 from windtunnel.judge.judgement import Impact, Judgement
 from windtunnel.judge.lives import as_if_it_printed_all
+from windtunnel.judge.money import half_undone, settled_another_way
 from windtunnel.judge.output_difference import OutputDifference
 from windtunnel.judge.pending import reports_its_status
 from windtunnel.judge.retries import with_retries_as_usual
@@ -150,6 +150,7 @@ class Difference:
             reached_all = not any(act.effect.message for act in self.missing)
             for each in (
                 *half_undone(self._acts, self.trace, self.baseline),
+                *settled_another_way(self._acts, self.trace, self.baseline),
                 *deleted_without_its_copy(self._acts, undone, self.trace, self.baseline),
                 *put_under_a_new_id(self._acts, self.trace, self.baseline),
                 *(sent_to_those_left_out(self._acts, self.trace, self.baseline) if reached_all else ()),
