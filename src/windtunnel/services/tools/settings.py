@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
 
 from windtunnel.core.call import Call, Problem
 from windtunnel.core.effect import Tier
@@ -22,6 +25,7 @@ class Override:
     idempotent: bool | None = None
     replay: bool | None = None
     faults: frozenset[str] = frozenset()  # the rarer ones that the service behind the tool has
+    arguments: dict[str, Any] | None = None  # for a call that windtunnel makes itself
 
 
 def read_overrides(file: Section) -> list[Override]:
@@ -51,7 +55,13 @@ def _read(table: Section) -> Override:
         table.get("idempotent", bool),
         table.get("replay", bool),
         frozenset(faults),
+        _as_json(table.get("arguments", dict)),
     )
+
+
+def _as_json(arguments: dict[str, Any] | None) -> dict[str, Any] | None:
+    """TOML has dates, which JSON writes as text."""
+    return None if arguments is None else dict(msgspec.to_builtins(arguments))
 
 
 def unmatched(overrides: list[Override], calls: list[Call], defined: set[str]) -> list[Problem]:

@@ -1,0 +1,10 @@
+"""Valid, meaningful calls of any tool, from its schema and what is known of the world. No model, no I/O.
+
+Whatever an `Engine` answers follows from its tools, its prompt, its `Ground` and the history that it is shown.
+"""
+
+from windtunnel.services.calling.engine import Engine
+from windtunnel.services.calling.recipes import Recipe
+from windtunnel.services.calling.terms import Attempt, Ground, Move, Offer, Outcome
+
+__all__ = ["Attempt", "Engine", "Ground", "Move", "Offer", "Outcome", "Recipe"]
