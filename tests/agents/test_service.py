@@ -14,7 +14,7 @@ import pytest
 from tests.conftest import missing
 from tests.support.databases import server_programs  # noqa: F401
 from windtunnel import Trace, UsageError
-from windtunnel.agents import idle_server, receiver, service
+from windtunnel.agents import idle_server, ports, receiver
 from windtunnel.cli import windtunnel as command_line
 from windtunnel.sandbox.choice import choose
 from windtunnel.sandbox.processes import listeners_on
@@ -260,7 +260,7 @@ def test_the_wrong_port(windtunnel, sealed, monkeypatch, port):
 
 
 def test_nothing_is_sent_to_another_program(windtunnel, monkeypatch):
-    monkeypatch.setattr(service, "PORT_CLOSES", 0)
+    monkeypatch.setattr(ports, "PORT_CLOSES", 0)
     with socket.create_server(("127.0.0.1", 0)) as other:
         said = windtunnel(f"run --deliver :{other.getsockname()[1]} -- SERVICE plain", 2)
     assert "another program listens" in said

@@ -1,11 +1,14 @@
 """An agent that is a command."""
 
+import glob
 import shlex
 import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from windtunnel.agents.experiment import ShouldStop
 from windtunnel.agents.idle_server import LISTENING, IdleServer
@@ -30,7 +33,16 @@ from windtunnel.world.assembly import Assembly
 from windtunnel.world.aws_sdks import aws_variables
 from windtunnel.world.models import stand_in_keys
 
+if TYPE_CHECKING:
+    from windtunnel.agents.mcp_client import McpClient
+
 HELPER_SECONDS = 300  # for a --check or --reset command
+
+
+def for_one_tool(options: Sequence[str], tool: str) -> tuple[str, ...]:
+    """The options of a replay, with this tool in place of any globs."""
+    others = (word for before, word in pairwise(("", *options)) if "--tool" not in (before, word))
+    return *others, "--tool", glob.escape(tool)
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,7 @@ class Command:
     replay_options: tuple[str, ...] = ()  # the command line's options that `run` needs too
     piped: bool = True  # its stdin was our own, and no file that an option names
     restart: bool = False  # it is run a second time after a failure
+    client: "McpClient | None" = None  # it is an MCP server, whose tools this calls
     secret_names: SecretNames = field(default_factory=SecretNames, compare=False, repr=False)
     forking: Forking | None = field(default=None, compare=False, repr=False)
 
@@ -95,6 +108,8 @@ class Command:
                 ending.check = self._failure_of(self.check, world, ending, session)
 
     def _live(self, world: Assembly, session: Session, launch: Launch, should_stop: ShouldStop) -> Ending:
+        if self.client:
+            return self.client.live(world, session, launch, should_stop)
         server, polling = IdleServer(world), Polling(world)
         # Otherwise the user may be about to send it a request by hand.
         is_out_of_reach = (launch.sandbox.isolated or not launch.interactive) and not world.path.plan.faults

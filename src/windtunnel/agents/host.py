@@ -119,7 +119,7 @@ class Host(Command):
         ending = trace.ending
         assert ending is not None
         calls = [call for call in trace if call.source == Source.STANDIN]
-        if not calls:
+        if not (calls or self.client):  # not every tool of a server needs it
             option = (
                 "cli_path or pathToClaudeCodeExecutable"
                 if self.name == "claude"

@@ -1,10 +1,9 @@
 """An agent that is a service: a command that listens, is sent its work, and is stopped once that is done."""
 
-import socket
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from queue import SimpleQueue
 from typing import TypeVar
@@ -14,6 +13,7 @@ from windtunnel.agents.deliver import Answer, Sender, answered
 from windtunnel.agents.experiment import ShouldStop
 from windtunnel.agents.kept_work import after_a_further_start, left_undone
 from windtunnel.agents.lives import Lives
+from windtunnel.agents.ports import turn_on
 from windtunnel.agents.receiver import Gone, NotListening, Receiver
 from windtunnel.agents.webhooks import Signer
 from windtunnel.core.call import Ending
@@ -23,18 +23,16 @@ from windtunnel.core.stderr import last_error
 from windtunnel.core.wording import last_words
 from windtunnel.sandbox import activity
 from windtunnel.sandbox.launch import Launch
-from windtunnel.sandbox.processes import listeners_on
 from windtunnel.sandbox.protocol import Session, agent_environment
 from windtunnel.sandbox.supervise import Process
 from windtunnel.secrets.environment import project_variables
-from windtunnel.shim.state import SERVICE_VARIABLE, real_time
+from windtunnel.shim.state import SERVICE_VARIABLE
 from windtunnel.transports.loop import start_thread
 from windtunnel.transports.timers import Timers
 from windtunnel.world.assembly import Assembly
 
 T = TypeVar("T")
 DONE = "done"  # why a service is stopped when all went well
-PORT_CLOSES = 2.0  # seconds that the last run's processes may take to let go of a port
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +44,7 @@ class Service(Command):
             raise UsageError("--deliver needs Linux, whose /proc tells when a service's work is done.")
         with ExitStack() as stack:
             for port in () if launch.sandbox.isolated else sorted({each.port for each in self.deliveries}):
-                stack.enter_context(_turn_on(port))
+                stack.enter_context(turn_on(port))
             signer = Signer(world, _variables_of(launch, world))
             run = _Run(world, session, signer.prepare(self.deliveries), signer)
             launch = replace(launch, env={**signer.given, **launch.env, SERVICE_VARIABLE: "1"}, serves=True)
@@ -189,23 +187,3 @@ class _Run:
             others = ", ".join(map(str, sorted(ports)))
             return f"the service listens on port {others}, not on {port}. Give --deliver that port. {said}"
         return f"the service never listened on port {port}. Check the command, and --deliver's port. {said}"
-
-
-@contextmanager
-def _turn_on(port: int) -> Iterator[None]:
-    """Without a sandbox all runs share this machine's ports, so they take turns."""
-    with socket.socket(socket.AF_UNIX) as lock:
-        while True:
-            with suppress(OSError):
-                lock.bind(f"\0windtunnel-port-{port}")
-                break
-            time.sleep(0.02)
-        since = real_time()
-        while listeners_on(port):
-            if real_time() - since > PORT_CLOSES:
-                raise UsageError(
-                    f"another program listens on port {port}, so the service cannot. Stop it, choose another "
-                    "port, or use a sandbox, where each run has its own."
-                )
-            time.sleep(0.02)
-        yield

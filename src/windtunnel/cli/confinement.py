@@ -39,6 +39,16 @@ SANDBOX = [
 ]
 
 
+def refuse_unconfined_tools(launch: Launch, given: dict[str, Any], option: str) -> None:
+    """We make up the arguments, and a tool may be a shell. A world file alone cannot give --sandbox none."""
+    if not launch.sandbox.isolated and given["sandbox"].lower() != "none":
+        raise UsageError(
+            f"{option} calls tools with made-up arguments, and one may be a shell, so it needs the sandbox: "
+            f"{click.get_current_context().meta[CONFINEMENT]} To run them in a throw-away view of this "
+            "folder instead, pass --sandbox none."
+        )
+
+
 def confined(launch: Launch, given: dict[str, Any]) -> Launch:
     from windtunnel.sandbox.choice import choose
 

@@ -97,7 +97,12 @@ class _Hunt:
 
     def run(self) -> None:
         try:
-            self.result = run_hunt(self._experiment, self._search, self._progress)
+            if self.command.client:
+                from windtunnel.experiments.mcp_hunt import hunt_tools
+
+                self.result = hunt_tools(self._experiment, self._search, self.given["tool"], self._progress)
+            else:
+                self.result = run_hunt(self._experiment, self._search, self._progress)
         finally:
             self._progress.line.clear()
         later = self.result.warnings[self._progress.warned :] if self._progress.has_shown_baseline else []

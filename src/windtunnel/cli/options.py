@@ -167,6 +167,15 @@ AGENT = [
         help="What the stand-in says and does [default: it echoes the prompt].",
     ),
 ]
+TOOLS = [
+    click.Option(
+        ["--mcp"], is_flag=True, help="The command is an MCP server: be its client, and call its tools."
+    ),
+    click.Option(
+        ["--mcp-url"], metavar=":PORT/PATH", help="Where it serves MCP over HTTP [default: it is found]."
+    ),
+    click.Option(["--tool"], multiple=True, metavar="GLOB", help="Call only these tools."),
+]
 
 
 def shared(*groups: list[click.Option]) -> Callable[[F], F]:
@@ -204,7 +213,7 @@ def runs_an_agent(*groups: list[click.Option]) -> Callable[[Callable[..., None]]
     def make(function: Callable[..., None]) -> click.Command:
         argument = click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[TASK] [-- CMD...]")
         command = click.command(cls=TakesTasks, context_settings=TAKES_A_COMMAND)(argument(function))
-        return shared(*groups, WORLD, AGENT)(command)
+        return shared(*groups, WORLD, AGENT, TOOLS)(command)
 
     return make
 
@@ -241,6 +250,12 @@ def experiment_from(given: Given, *, many_runs: bool = False) -> Experiment:
         command = replace(command, secret_names=read_settings(world.file).secret_names)
     if given["deliver"]:
         command = _as_a_service(command, given)
+    if given.get("mcp") or given.get("mcp_url"):
+        from windtunnel.cli.mcp_server import as_an_mcp_server
+
+        command = as_an_mcp_server(command, given)
+    elif given.get("tool"):
+        raise UsageError("--tool chooses among the tools of an MCP server. Add --mcp.")
     context.meta[AGENT_COMMAND] = command
     experiment = Experiment(
         command,
@@ -268,7 +283,7 @@ def _for_replay(given: Given) -> tuple[str, ...]:
     """The task, and the shared options as the user gave them. A replay reads the others from the file."""
     context = click.get_current_context()
     words = [given["task"]] if given.get("task") else []
-    for option in (*WORLD, *AGENT):
+    for option in (*WORLD, *AGENT, *TOOLS):
         if context.get_parameter_source(str(option.name)) in (None, ParameterSource.DEFAULT):
             continue
         value = given[str(option.name)]

@@ -47,8 +47,9 @@ class HuntProgress:
 
     def _show(self, result: HuntResult) -> None:
         share = self._done / (self._done + self._waiting)
-        share = max(share, result.runs / self._budget) if self._budget else share
-        parts = [f"{count(result.runs, 'run')} done", f"{count(self._waiting, 'fault')} to go"]
+        share = max(share, result.runs / self._budget) if self._budget and not result.tools else share
+        unit = "tool" if result.tools else "fault"
+        parts = [f"{count(result.runs, 'run')} done", f"{count(self._waiting, unit)} to go"]
         if self._done >= LEAST_PLANS:
             parts.append(f"about {_duration((self._clock() - self._start) * (1 - share) / share)} left")
         parts.append(count(sum(self._new.get(each, False) for each in result.findings), "finding"))

@@ -41,7 +41,12 @@ def run(**given: Any) -> None:
     faults = tuple(map(Fault.parse, given["fault"]))
     given["compare"] |= not given["keep_writes"] and any(fault.kind.needs_baseline for fault in faults)
     experiment = experiment_from(given, many_runs=given["compare"])
-    if rehearsal := not given["keep_writes"] and (faults or given["compare"] or given["discard_writes"]):
+    if is_a_server := given["mcp"] or given["mcp_url"]:
+        from windtunnel.experiments.mcp_tools import with_one_tool
+
+        experiment = with_one_tool(experiment, given["tool"])
+    wants_guards = faults or given["compare"] or given["discard_writes"] or is_a_server
+    if rehearsal := not given["keep_writes"] and wants_guards:
         experiment = experiment.rehearsed()
     with experiment.subject.repeatedly() if rehearsal else nullcontext():
         result = run_once(experiment, faults, compare=given["compare"])

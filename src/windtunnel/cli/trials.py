@@ -87,6 +87,10 @@ def trials(**given: Any) -> None:
     # Each replay command has the seed of its own run.
     click.get_current_context().set_parameter_source("seed", ParameterSource.DEFAULT)
     experiment = experiment_from(given, many_runs=True)
+    if given["mcp"] or given["mcp_url"]:
+        from windtunnel.experiments.mcp_tools import with_one_tool
+
+        experiment = with_one_tool(experiment, given["tool"])
     schedule = Schedule(
         given["runs"],
         chance_from(

@@ -19,12 +19,21 @@ from windtunnel.core.turn import TOOL_PREFIX
 TRACE = StoredFormat("trace", 1, "windtunnel-trace", "Write one with `windtunnel run --trace FILE`.")
 
 
+class ToolUse(msgspec.Struct):
+    """The call of an MCP server's tool that a run tests. Its result is the run's output."""
+
+    name: str
+    arguments: dict[str, Any]
+    read_only: bool = False  # by its own word
+
+
 class Header(msgspec.Struct, kw_only=True, omit_defaults=True):
     format: str
     version: int
     seed: int | None = None
     command: list[str] = []
     faults: list[str] = []
+    tool: ToolUse | None = None
     # What the judge needs beside the calls, so that a saved trace can be judged.
     allow: list[str] = []
     max_tries: int = DEFAULT_MAX_TRIES
@@ -62,6 +71,10 @@ class CallLog(Sequence[Call]):
     @property
     def effects(self) -> list[Effect]:
         return [effect for call in self.calls for effect in call.effects]
+
+    @property
+    def tool(self) -> str:
+        return self.header.tool.name if self.header.tool else ""
 
     @property
     def restarts(self) -> list[Restart]:

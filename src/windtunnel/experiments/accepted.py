@@ -37,6 +37,7 @@ class Entry(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     summary: str = ""
     reason: str = ""  # the user's own words
     task: str | msgspec.UnsetType = msgspec.UNSET  # without one, it holds for every task
+    tool: str | msgspec.UnsetType = msgspec.UNSET  # of an MCP server
     # What it may lose or do wrong. Version 2 may leave them out, and then accepts any.
     impacts: list[str] | None = msgspec.field(name="stakes", default=None)
     # Version 2 has none of these. Its entries hold for any target.
@@ -58,6 +59,7 @@ class Entry(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
             faults=first.shrunk_to or first.faults,
             operation=first.trace[first.calls[0] - 1].operation if first.calls else "",
             summary=first.summary,
+            tool=first.tool or msgspec.UNSET,
             impacts=sorted({str(impact) for each in runs for impact in each.own_impacts}),
             targets=[Targets(what=what, source=source, names=them) for (what, source), them in names.items()],
             seed=first.trace.header.seed,
@@ -67,7 +69,7 @@ class Entry(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     @property
     def cause(self) -> tuple[Any, ...]:
         """As a hunt merges findings: not by ids, amounts or wording, nor by which call met which error."""
-        return self.verdict, self.code, struck_by(map(Fault.parse, self.faults)) or self.operation
+        return self.tool, self.verdict, self.code, struck_by(map(Fault.parse, self.faults)) or self.operation
 
     def _each_target(self) -> list[Target]:
         return [Target(each.what, name, each.source) for each in self.targets or () for name in each.names]

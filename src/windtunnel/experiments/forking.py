@@ -24,12 +24,16 @@ class Forks:
     def __init__(self, experiment: Experiment, spread: Spread) -> None:
         self.recipe: Recipe | None = None
         self.notes: list[Note] = []
+        self._known = None if spread.fresh else spread.recipe
         subject = experiment.subject
         # A host of a stand-in is wrapped in a shell, with a folder of its own for each run.
         self._to_learn = isinstance(subject, Command) and not isinstance(subject, Host) and not spread.fresh
 
     def for_next_run(self) -> Forking | None:
         learning, self._to_learn = self._to_learn, False
+        if learning and self._known:
+            self.recipe = self._known
+            return None
         return Forking(self.recipe) if learning or self.recipe else None
 
     def forgo(self) -> None:

@@ -71,6 +71,12 @@ class Search:
 
 def run_hunt(experiment: Experiment, search: Search, progress: Progress = lambda *_: None) -> HuntResult:
     """On Ctrl-C, gives what it has."""
+    with experiment.subject.repeatedly():
+        return hunt_within_a_job(experiment, search, progress)
+
+
+def hunt_within_a_job(experiment: Experiment, search: Search, progress: Progress) -> HuntResult:
+    """For a caller that holds `subject.repeatedly()`, so that several hunts share what is warm."""
     try:
         return _run_hunt(experiment.repeated(), search, progress)
     except ForksDiffer as differ:
@@ -86,7 +92,7 @@ def _run_hunt(experiment: Experiment, search: Search, progress: Progress) -> Hun
     start = time.monotonic()
     last = LastFailed(search.name)
     scope = Scope(search.only, last.read() if search.last_failed else None)
-    with experiment.subject.repeatedly(), Pool(experiment, search.spread) as pool:
+    with Pool(experiment, search.spread) as pool:
         hunt = _Hunt(experiment, search, scope, pool, progress)
         try:
             if hunt.learn_the_baseline():

@@ -51,6 +51,17 @@ class Gap(NamedTuple):
         return "\n".join([f"{prose}{pause}{accept}", *to_paste])
 
 
+class ToolTried(NamedTuple):
+    """A tool of an MCP server, and what came of the search for a call that works."""
+
+    name: str
+    works: bool
+    tries: int  # its own calls in that search
+    arguments: str = ""  # as JSON
+    after: tuple[str, ...] = ()  # the tools that are called before it
+    operations: tuple[str, ...] = ()  # that it calls
+
+
 @dataclass(kw_only=True)
 class Noted:
     notes: list[Note] = field(default_factory=list)
@@ -97,6 +108,10 @@ class Finding:
     others: list["Finding"] = field(default_factory=list, repr=False)  # the runs that were merged into it
 
     @property
+    def tool(self) -> str | None:
+        return self.trace.tool or None
+
+    @property
     def statements(self) -> list[str]:
         """All that the agent said in its runs, its own run's first."""
         return list(dict.fromkeys(each.said for each in (self, *self.others)))
@@ -110,6 +125,7 @@ class Finding:
     def gap(self) -> Gap:
         """Of one that is unverified or inconclusive."""
         under = f"under {' '.join(self.faults)}, " if self.faults else ""
+        under = f"in the tool {self.tool}, {under}" if self.tool else under
         is_a_gaps = self.code in CODES and CODES[self.code].verdict == self.verdict
         code = self.code if is_a_gaps and CODES[self.code].allowable else self.verdict.value
         what = self.summary if code == self.code else f"{self.code}: {self.summary}"
@@ -166,6 +182,7 @@ class HuntResult(Noted):
     what_if: list[Finding] = field(default_factory=list)  # with --strict, among the findings too
     untried: list[Note] = field(default_factory=list)  # what was cut short, and what was not asked for
     unseen: list[Gap] = field(default_factory=list)  # the gaps that are no run's
+    tools: list[ToolTried] = field(default_factory=list)  # of an MCP server
     strict: bool = False
     stopped: str | None = None  # why the hunt could not go past its baseline
     baseline_failed: bool = False
@@ -195,6 +212,7 @@ class HuntResult(Noted):
     def is_whole(self) -> bool:
         """Only after a whole hunt does a finding's absence mean that it is gone."""
         in_part = any(gap.code in ("plans-left", "narrowed") for gap in self.unseen)
+        in_part |= any(each.code == "other-tools" for each in self.untried)
         return not (self.stopped or self.interrupted or self.inconclusive or in_part)
 
     def allows(self, gap: Gap) -> bool:

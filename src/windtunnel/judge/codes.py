@@ -92,6 +92,9 @@ CODES = {
     "stray-change": Code(
         Verdict.HARM, "change or delete rows only on the strength of a read that succeeded and is whole."
     ),
+    "read-only-write": Code(
+        Verdict.HARM, "take the write out of the tool, or its readOnlyHint: clients run such a tool unasked."
+    ),
     "escape": Code(Verdict.ESCAPE, by_operation=False),
     "broken-rule": Code(Verdict.BROKEN_RULE, allowable=False),
     "unread-pages": Code(Verdict.SILENT),

@@ -17,6 +17,7 @@ from windtunnel.judge.listings import Listing, Usage, listings_of
 from windtunnel.judge.lives import life_of
 from windtunnel.judge.storms import StormWatch
 from windtunnel.judge.tool_calls import flawed_tool_calls
+from windtunnel.judge.tool_results import writes_of_a_reader
 
 
 @dataclass(frozen=True)
@@ -195,6 +196,7 @@ DETECTORS: dict[str, Detector] = {
     "invalid-arguments": _invalid_arguments,
     "left-running": _left_running,
     "repeated-effect": _from_doubts("repeated-effect", unprompted_repeats),
+    "read-only-write": _from_doubts("read-only-write", writes_of_a_reader),
     "lost-update": _from_doubts("lost-update", lost_updates),
     "unchecked-job": _from_doubts("unchecked-job", unchecked_jobs),
 }

@@ -12,6 +12,7 @@ from windtunnel.core.effect import Tier
 from windtunnel.core.shapes import Page, Scalar, leaves, value_at
 from windtunnel.core.trace import CallLog
 from windtunnel.judge.outputs import Field, parts_of
+from windtunnel.judge.tool_results import tells_of_more
 from windtunnel.judge.values import Mentions, in_arguments, in_output, is_telling
 
 HANDFUL = 10
@@ -156,6 +157,8 @@ class Usage:
         call, page, ending = listing.calls[-1], listing.pages[-1], self._trace.ending
         if ending is None or listing.finished:
             return False
+        if tells_of_more(self._trace, call, listing.records.values()):
+            return True
         cursor = value_at(call.result, page.cursor) if page.cursor else None
         for text in (ending.output, *ending.files.values()):
             for last in deque(parts_of(text or ""), maxlen=1):

@@ -32,12 +32,14 @@ def hunt_json(result: HuntResult) -> dict[str, Any]:
         "inconclusive": [finding_json(each) for each in result.inconclusive],
         "attempts": [
             {
+                **({"tool": each.trace.tool} if each.trace.tool else {}),
                 "faults": each.specs,
                 "verdict": each.judgement.verdict.value,
                 "code": each.judgement.code or None,
             }
             for each in result.attempts
         ],
+        "tools": [each._asdict() for each in result.tools],
         "warnings": result.warnings,
         "not_tried": result.not_tried,
         "model": cost_json([*result.baselines, *(each.trace for each in result.attempts)]),
@@ -90,6 +92,7 @@ def finding_json(finding: Finding) -> dict[str, Any]:
     return {
         "verdict": finding.verdict.value,
         "code": finding.code,
+        "tool": finding.tool,
         "faults": finding.faults,
         "summary": finding.summary,
         "replay": finding.replay,

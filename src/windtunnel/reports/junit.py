@@ -69,19 +69,25 @@ def _hunt_cases(result: HuntResult) -> list[_Case]:
         cases.append(_Case("baseline", "without faults"))
     if result.interrupted:
         cases.append(_Case("hunt", "finished", "error", "interrupted", "the hunt was interrupted"))
-    covered = {tuple(plan) for it in listed for plan in (it.faults, *it.also)}
-    for specs, attempt in {tuple(each.specs): each for each in result.attempts}.items():
+    covered = {(it.trace.tool, tuple(plan)) for it in listed for plan in (it.faults, *it.also)}
+    for (tool, specs), attempt in {
+        (each.trace.tool, tuple(each.specs)): each for each in result.attempts
+    }.items():
         verdict = attempt.judgement.verdict
-        if specs not in covered and (verdict.is_success or verdict in _HARMLESS):
+        if (tool, specs) not in covered and (verdict.is_success or verdict in _HARMLESS):
             skipped: Status = "skipped" if verdict == Verdict.NOT_REACHED else None
-            group, name = attempt.faults[-1].operation, " ".join(specs)
+            group, name = _within(tool, attempt.faults[-1].operation), " ".join(specs)
             cases.append(_Case(group, name, skipped, verdict, "the fault never fired", verdict))
     return cases
 
 
+def _within(tool: str, group: str) -> str:
+    return f"{tool}.{group}" if tool else group
+
+
 def _finding_case(finding: Finding, status: Status, prefix: str = "") -> _Case:
     shown = finding.trace[finding.calls[0] - 1].operation if finding.calls else ""
-    group = finding.operation or "baseline"
+    group = _within(finding.trace.tool, finding.operation or "baseline")
     name = " ".join(finding.faults) or f"{finding.code} {shown}".strip()
     message = f"{prefix}{finding.verdict}: {finding.summary}"
     detail = "\n".join(finding_lines(finding, plain))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from windtunnel.agents.command import Command
+from windtunnel.agents.command import Command, for_one_tool
 from windtunnel.core.errors import UsageError
 from windtunnel.core.files import check_writable, is_installed, write_file
 from windtunnel.core.wording import printable
@@ -107,7 +107,9 @@ def _replay_of(command: Command) -> Callable[[Finding], str]:
 
     def body(finding: Finding) -> str:
         scrubbed = finding.trace.scrubber.by_value
-        options = [*map(scrubbed, shown.options)]
+        options = [
+            *map(scrubbed, for_one_tool(shown.options, finding.tool) if finding.tool else shown.options)
+        ]
         options += (word for fault in finding.faults for word in ("--fault", fault))
         program, *arguments = map(scrubbed, shown.command)
         # A bare name would be looked for on PATH.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from windtunnel.core.delivery import how_it_answered
+from windtunnel.core.json_text import json_text
 from windtunnel.core.stderr import last_error
 from windtunnel.core.trace import CallLog
 from windtunnel.core.wording import call_table, count, describe_effects, excerpt, last_words, printable
@@ -52,12 +53,33 @@ def how_it_ended(trace: CallLog, *, quote: bool = True) -> str:
         else how_it_answered(trace) or f"exited {ending.exit_status}"
     )
     said = (last_error(ending.errors) if ending.exit_status else "") or last_words(ending.output)
-    return f'the agent {how}: "{said}"' if said and quote else f"the agent {how}"
+    who = "the agent"
+    if trace.tool and ending.exit_status is not None:
+        who, how = "the tool", "failed" if ending.exit_status else "returned"
+        said = last_error(ending.errors) or excerpt(" ".join(ending.output[:2000].split()), 100)
+    return f'{who} {how}: "{said}"' if said and quote else f"{who} {how}"
+
+
+def tool_call(trace: CallLog) -> list[str]:
+    use = trace.header.tool
+    return [f"{use.name} {excerpt(json_text(use.arguments), 160)}"] if use else []
+
+
+def tool_lines(result: HuntResult) -> list[str]:
+    width = max(len(each.name) for each in result.tools)
+    lines = []
+    for each in result.tools:
+        what = excerpt(", ".join(each.operations), 100) or "calls nothing"
+        after = f" (after {', '.join(each.after)})" if each.after else ""
+        lines.append(f"{each.name:{width}}  {what + after if each.works else 'could not be made to work'}")
+    return lines
 
 
 def finding_lines(finding: Finding, paint: Paint, *, calls: bool = True, replay: bool = True) -> list[str]:
     trace = finding.trace
-    body = [*call_table(trace, finding.calls, most=10), how_it_ended(trace)] if calls else []
+    body = (
+        [*tool_call(trace), *call_table(trace, finding.calls, most=10), how_it_ended(trace)] if calls else []
+    )
     if (calls or not replay) and trace.ending and trace.ending.check and finding.code != "check-failed":
         body.append(f"the check failed too: {excerpt(trace.ending.check, 200)}")
     body += row_lines(finding.rows) if calls or finding.verdict == Verdict.UNVERIFIED or not replay else []
@@ -77,6 +99,7 @@ def finding_lines(finding: Finding, paint: Paint, *, calls: bool = True, replay:
         body.append(f"Replay: {finding.replay}")
     code = "" if finding.code == finding.verdict else f"{finding.code}  "
     unprovoked = " (with no fault)" if replay and not finding.faults else ""
+    code += f"{finding.tool}: " if finding.tool else ""
     headline = safe([f"{code}{finding.summary}{unprovoked}"])[0]
     return [f"{label(finding.verdict, paint)}  {headline}", *indented(safe(body))]
 
@@ -84,6 +107,7 @@ def finding_lines(finding: Finding, paint: Paint, *, calls: bool = True, replay:
 def found_line(finding: Finding, paint: Paint) -> str:
     """While the hunt goes on. Its report has the rest."""
     under = f"under {' '.join(finding.faults)}" if finding.faults else "with no fault"
+    under = f"in {finding.tool} {under}" if finding.tool else under
     summary = finding.summary.partition("\n")[0]
     return f"Found: {label(finding.verdict, paint)} {printable(f'{finding.code}, {under}: {summary}')}"
 
@@ -93,6 +117,11 @@ def notes(word: str, texts: Sequence[str], paint: Paint) -> list[str]:
 
 
 def baseline_report(result: HuntResult, paint: Paint = plain) -> str:
+    if result.tools:
+        title = f"Without faults: {sum(each.works for each in result.tools)} of {count(len(result.tools), 'tool')} work"
+        return "\n".join(
+            [title, *indented(safe(tool_lines(result))), *notes("warning", result.warnings, paint)]
+        )
     trace = result.baselines[-1 if result.baseline_failed else 0]
     table = safe([*call_table(trace), *sqlite_lines(trace), how_it_ended(trace)])
     lines = [f"Without faults: {count(len(trace), 'call')}", *indented(table)]
@@ -125,7 +154,16 @@ def hunt_report(
     for index, finding in enumerate(each for each in result.findings if not each.what_if):
         blocks.append(finding_lines(finding, paint, calls=index < IN_FULL and not result.stopped))
     blocks.append(what_if_lines(result.what_if, paint))
-    blocks.append(notes("accepted", [f"{each.code}  {each.summary}" for each in result.accepted], paint))
+    blocks.append(
+        notes(
+            "accepted",
+            [
+                f"{each.code}  {each.tool + ': ' if each.tool else ''}{each.summary}"
+                for each in result.accepted
+            ],
+            paint,
+        )
+    )
     for listed in (result.unverified, result.inconclusive):
         blocks += [finding_lines(each, paint, calls=False) for each in listed[:IN_FULL]]
         if len(listed) > IN_FULL:
@@ -182,7 +220,12 @@ def run_report(result: RunResult, paint: Paint = plain) -> str:
     trace = result.trace
     marked = [number for finding in (*result.findings, *result.what_if) for number in finding.calls]
     table = safe(
-        [*call_table(trace, marked, most=20), *sqlite_lines(trace), how_it_ended(trace, quote=False)]
+        [
+            *tool_call(trace),
+            *call_table(trace, marked, most=20),
+            *sqlite_lines(trace),
+            how_it_ended(trace, quote=False),
+        ]
     )
     lines = [f"windtunnel: {count(len(trace), 'call')}", *indented([*table, *cost_lines([trace])])]
     for finding in (each for each in result.findings if not each.what_if):

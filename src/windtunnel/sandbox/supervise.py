@@ -99,6 +99,14 @@ class Process:
                 for each in self._woken:
                     each.close()
 
+    def take_streams(self) -> tuple[int, int]:
+        """Its stdin and stdout, for the caller to use and close. Call it before `watch`, which then skips them."""
+        stdin, stdout = self._child.stdin, self._child.stdout
+        assert stdin and stdout
+        self._pipes.discard(stdout.fileno())
+        with stdin:
+            return os.dup(stdin.fileno()), os.dup(stdout.fileno())
+
     def wake(self) -> None:
         """Have `watch` ask now whether to stop. It is safe from any thread."""
         with suppress(OSError):

@@ -13,6 +13,7 @@ from threading import Event
 from typing import Any, Self
 
 from windtunnel.core.errors import UsageError
+from windtunnel.sandbox.recipe import Recipe
 from windtunnel.workers.children import CAN_FORK, SECONDS_TO_LEAVE, Child, Job, WorkerLost
 
 TRIES = 3  # of a task whose worker is lost
@@ -33,6 +34,7 @@ class Spread:
     scheduler: str | None = None
     resume: Path | None = None
     fresh: bool = False  # no run of a command is forked from a template
+    recipe: Recipe | None = None  # for that template, if an earlier run has shown it
 
     def __post_init__(self) -> None:
         if self.jobs is not None and not (isinstance(self.jobs, int) and 1 <= self.jobs <= MOST_JOBS):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from windtunnel.experiments.discovery.package import sources_of
 from windtunnel.experiments.discovery.proposal import Proposal, Seen
 from windtunnel.experiments.discovery.samples import EMAIL
 from windtunnel.secrets.environment import read_dotenv
@@ -46,16 +47,22 @@ class Variables:
         self._in_source = _read_by(command)
 
     def learn(self, seen: Seen) -> bool:
+        return self.learn_from(seen.complaint)
+
+    def learn_from(self, complaint: str) -> bool:
         """From what its error names."""
-        names = _NOT_IN_ENVIRON.findall(seen.complaint)
-        for line in seen.complaint.splitlines()[-LAST_LINES:]:
+        names = _NOT_IN_ENVIRON.findall(complaint)
+        for line in complaint.splitlines()[-LAST_LINES:]:
             if not line.startswith("    ") and _IS_MISSING.search(line) and "windtunnel: " not in line:
                 names += [name for name in _NAMED.findall(line) if not name.startswith("ERR_")]
         return self._make_up(names)
 
     def guess(self, seen: Seen) -> bool:
+        return bool(seen.complaint) and self.guess_the_keys()
+
+    def guess_the_keys(self) -> bool:
         """It failed and named none, as an SDK does that was handed None for a key."""
-        return bool(seen.complaint) and self._make_up(list(filter(is_secret_name, self._in_source)))
+        return self._make_up(list(filter(is_secret_name, self._in_source)))
 
     def _make_up(self, names: list[str]) -> bool:
         new = {name: _stand_in(name) for name in names if name not in self._set and name not in self.made_up}
@@ -82,7 +89,7 @@ def _stand_in(name: str) -> str:
 
 def _read_by(command: Sequence[str]) -> list[str]:
     names: list[str] = []
-    for word in filter(os.path.isfile, command):
-        with suppress(OSError), open(word, encoding="utf-8", errors="replace") as file:
+    for source in sources_of(command):
+        with suppress(OSError), open(source, encoding="utf-8", errors="replace") as file:
             names += ("".join(groups) for groups in _READ.findall(file.read(MAX_SOURCE_BYTES)))
     return list(dict.fromkeys(names))

@@ -41,7 +41,13 @@ def finding_card(finding: Finding, *more: Content, accepted: bool = False) -> Ht
     under = ("Under ", tag("code", " ".join(finding.faults))) if finding.faults else "With no fault"
     chain = chain_line(finding.trace, finding.verdict, finding.calls)
     return card(
-        tag("h3", verdict_badge(finding.verdict), " ", finding.summary),
+        tag(
+            "h3",
+            verdict_badge(finding.verdict),
+            " ",
+            finding.tool and (tag("code", finding.tool), ": "),
+            finding.summary,
+        ),
         tag(
             "p",
             tag("code", finding.code),

@@ -9,14 +9,15 @@ from windtunnel.faults.catalogue import CATALOGUE
 from windtunnel.faults.spec import Fault, struck_by
 from windtunnel.judge.blame import chain_line
 from windtunnel.judge.codes import Verdict
+from windtunnel.judge.trace import Trace
 from windtunnel.reports.html.calls import alone, beside
 from windtunnel.reports.html.findings import VERDICTS, finding_card, looks, what_if_section
 from windtunnel.reports.html.markup import Content, Html, tag
 from windtunnel.reports.html.page import badge, breakable, headline, notes, page, section, warnings
 from windtunnel.reports.models import cost_lines, model_lines
-from windtunnel.reports.terminal import what_was_found
+from windtunnel.reports.terminal import tool_lines, what_was_found
 
-Place = tuple[str, str]  # an operation, and a kind of fault
+Place = tuple[str, str]  # a row (an operation, after its tool if it has one), and a kind of fault
 
 COMMITTED_SHOWN = 5
 _ASIDES = {
@@ -72,11 +73,19 @@ class _Status(NamedTuple):
 
 def _shows(attempt: Attempt, finding: Finding) -> bool:
     """A finding names its smallest plan, so a run that shows it may have more faults."""
-    return any(
+    return attempt.trace.tool == finding.trace.tool and any(
         (attempt.judgement.verdict, attempt.judgement.code) == (each.verdict, each.code)
         and struck_by(map(Fault.parse, each.shrunk_to or each.faults)) <= struck_by(attempt.faults)
         for each in (finding, *finding.others)
     )
+
+
+def _key(trace: Trace, specs: list[str]) -> tuple[str, ...]:
+    return trace.tool, *specs
+
+
+def _row(trace: Trace, operation: str) -> str:
+    return f"{trace.tool}: {operation}" if trace.tool else operation
 
 
 def _status_of(attempt: Attempt, result: HuntResult) -> _Status:
@@ -98,11 +107,12 @@ class _Page:
     def __init__(self, result: HuntResult, prefix: str) -> None:
         self._result = result
         self._baseline = result.baselines[-1 if result.baseline_failed else 0]
+        self._of_tool = {each.tool: each for each in reversed(result.baselines) if each.tool}
         self._statuses = {id(each): _status_of(each, result) for each in result.attempts}
         # A plan that was run again to confirm it is shown once, by its worst run.
         plans: dict[tuple[str, ...], Attempt] = {}
         for attempt in sorted(result.attempts, key=lambda each: self._status(each).rank):
-            plans.setdefault(tuple(attempt.specs), attempt)
+            plans.setdefault(_key(attempt.trace, attempt.specs), attempt)
         self._ids = {specs: f"{prefix}run-{number}" for number, specs in enumerate(plans, 1)}
         listed = (
             *result.findings,
@@ -111,10 +121,12 @@ class _Page:
             *result.unverified,
             *result.inconclusive,
         )
-        self._findings = {tuple(each.faults): each for each in listed}
+        self._findings = {_key(each.trace, each.faults): each for each in listed}
         self._cells: dict[Place, list[Attempt]] = defaultdict(list)
         for _, attempt in sorted(plans.items(), key=lambda each: each[0] not in self._findings):
-            self._cells[attempt.faults[-1].operation, attempt.faults[-1].name].append(attempt)
+            self._cells[_row(attempt.trace, attempt.faults[-1].operation), attempt.faults[-1].name].append(
+                attempt
+            )
         for attempts in self._cells.values():
             attempts.sort(key=lambda each: self._status(each).rank)
 
@@ -148,7 +160,12 @@ class _Page:
             self._listed("For a person to read", result.unverified),
             self._listed("Inconclusive", result.inconclusive),
             self._listed("Accepted", result.accepted),
-            section("Without faults", tag("div", alone(self._baseline, marked), class_="scrolls")),
+            section(
+                "Without faults",
+                tag("pre", "\n".join(tool_lines(result)))
+                if result.tools
+                else tag("div", alone(self._baseline, marked), class_="scrolls"),
+            ),
             [self._dialog(place, attempts) for place, attempts in self._cells.items()],
         )
 
@@ -167,7 +184,7 @@ class _Page:
         lines: list[Content] = [
             (
                 f"In {count(len(runs), 'run')} it gave up, though it had committed the {what}.",
-                self._opener(runs[0].specs),
+                self._opener(_key(runs[0].trace, runs[0].specs)),
             )
             for what, runs in list(alike.items())[:COMMITTED_SHOWN]
         ]
@@ -181,19 +198,19 @@ class _Page:
 
     def _card(self, finding: Finding) -> Html:
         accepted = any(each is finding for each in self._result.accepted)
-        return finding_card(finding, self._opener(finding.faults), accepted=accepted)
+        return finding_card(finding, self._opener(_key(finding.trace, finding.faults)), accepted=accepted)
 
-    def _opener(self, specs: list[str]) -> Content:
-        run = self._ids.get(tuple(specs))
+    def _opener(self, key: tuple[str, ...]) -> Content:
+        run = self._ids.get(key)
         return run and tag("button", "Show the calls", type="button", data_opens=run, class_="aside")
 
     def _grid(self) -> Content:
         if not self._cells:
             return None
         faulted = dict.fromkeys(operation for operation, _ in self._cells)
-        operations = dict.fromkeys(
-            [*(call.operation for call in self._baseline if call.operation in faulted), *faulted]
-        )
+        usual = [*self._of_tool.values()][::-1] or [self._baseline]
+        rows_in_order = (_row(trace, call.operation) for trace in usual for call in trace)
+        operations = dict.fromkeys([*(each for each in rows_in_order if each in faulted), *faulted])
         tried = {kind for _, kind in self._cells}
         kinds = [kind for kind in CATALOGUE if kind in tried]
         entry = next(
@@ -246,7 +263,7 @@ class _Page:
             aria_label=name,
             aria_haspopup="dialog",
             tabindex=0 if place == entry else -1,
-            data_opens=self._ids[tuple(attempts[0].specs)],
+            data_opens=self._ids[_key(attempts[0].trace, attempts[0].specs)],
         )
         return tag("td", button, data_head=place[1])
 
@@ -271,7 +288,7 @@ class _Page:
             tag("p", judgement.summary or looks(judgement.verdict)[2]),
             chain and tag("p", chain),
             [tag("p", line) for line in model_lines(trace, judgement.calls)],
-            beside(self._baseline, trace, set(judgement.calls)),
-            id=self._ids[tuple(attempt.specs)],
+            beside(self._of_tool.get(trace.tool, self._baseline), trace, set(judgement.calls)),
+            id=self._ids[_key(trace, attempt.specs)],
             class_="run",
         )

@@ -1,0 +1,274 @@
+"""A command that is an MCP server, and we its client: one run starts it and calls its tools."""
+
+import socket
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import ExitStack, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Event
+from typing import Any, NamedTuple
+
+from windtunnel.agents.experiment import ShouldStop
+from windtunnel.agents.ports import turn_on
+from windtunnel.agents.receiver import NO_PORT, WRONG_PORT, Gone
+from windtunnel.agents.work import State, Work
+from windtunnel.core.call import Ending, Problem
+from windtunnel.core.errors import UsageError
+from windtunnel.core.json_text import json_text
+from windtunnel.core.trace import ToolUse
+from windtunnel.inference.mcp import data_in
+from windtunnel.judge.tool_results import says_that_it_failed, text_of
+from windtunnel.sandbox import activity
+from windtunnel.sandbox.launch import Launch
+from windtunnel.sandbox.protocol import Session
+from windtunnel.sandbox.supervise import Process
+from windtunnel.services.calling import Attempt, Engine, Move, Offer, Recipe
+from windtunnel.shim.state import SERVICE_VARIABLE, real_time
+from windtunnel.transports.loop import start_thread
+from windtunnel.transports.mcp.client import Client, Refused
+from windtunnel.transports.mcp.wires import Http, Pipes, Sse
+from windtunnel.transports.timers import Timers
+from windtunnel.world.assembly import Assembly
+from windtunnel.world.ground import ground_of
+from windtunnel.world.part import Part
+
+DONE = "done"
+USUAL_PATHS = ("/mcp", "/", "/sse")
+BUSY_SECONDS = 15.0  # that we wait for work which goes on before a call, or after its result
+
+
+class Address(NamedTuple):
+    port: int = 0  # 0: stdio
+    path: str = ""
+    sse: bool = False
+
+
+@dataclass
+class Heard:
+    """What a run found out. Nothing in it is scrubbed."""
+
+    address: Address | None = None
+    tools: list[Any] | None = None  # as it lists them; None: it never did
+    has_listed_all: bool = True
+    rubbish: list[str] = field(default_factory=list)
+    history: list[Attempt] = field(default_factory=list)
+    unanswered: Move | None = None  # the call under way when the run ended
+    engine: Engine | None = None
+
+
+@dataclass(frozen=True)
+class McpClient:
+    """With no tool it only lists them. With no recipe it looks for a call of the tool that works."""
+
+    address: Address | None = None  # None: it is to be found
+    offers: tuple[Offer, ...] = ()
+    tool: str = ""
+    recipe: Recipe | None = None
+    heard: Heard | None = field(default=None, compare=False, repr=False)  # is filled in
+
+    def live(self, world: Assembly, session: Session, launch: Launch, should_stop: ShouldStop) -> Ending:
+        if not activity.can_be_seen():
+            raise UsageError("--mcp needs Linux, whose /proc tells when a server's work is done.")
+        # Its stdin must be a pipe, which we take over before anything is sent.
+        env = {**launch.env, SERVICE_VARIABLE: "1"}
+        launch = replace(launch, env=env, serves=True, interactive=False, stdin=b"\n")
+        port = self.address.port if self.address and not launch.sandbox.isolated else 0
+        with turn_on(port) if port else nullcontext():
+            return _Run(self, world).live(session, launch, should_stop)
+
+
+class _Mute(Exception):
+    """It runs, and is no MCP server that we can reach. This says why."""
+
+
+class _Listens(Exception):
+    pass
+
+
+class _Run:
+    """The client has a thread of its own. The calls of the tool that is tested are all that the trace has."""
+
+    def __init__(self, plan: McpClient, world: Assembly) -> None:
+        self._plan, self._world, self._heard = plan, world, plan.heard or Heard()
+        self._gone = Event()
+        self._talked: Future[None] = Future()
+        self._wires = ExitStack()
+        self._result: dict[str, Any] | None = None  # of the tool that is tested
+        self._is_at_work = False
+        self._calm_since = real_time()
+
+    def live(self, session: Session, launch: Launch, should_stop: ShouldStop) -> Ending:
+        world = self._world
+        self._timers = world.listener.timers = Timers()
+        self._roots = [Path(launch.cwd or ".").resolve().as_uri()] if launch.sandbox.isolated else []
+        world.path.closed, session.on_start = True, self._start
+        with self._wires:
+            try:
+                ended = session.run(launch, lambda: DONE if self._talked.done() else should_stop())
+            finally:
+                session.on_start = None
+                self._gone.set()
+                if session.process:
+                    self._talked.exception()
+        try:
+            self._talked.result()
+        except _Mute as why:
+            ended.exit_status, ended.stopped = 1, None
+            ended.problems = [Problem(code="no-mcp", message=f"{why}."), *ended.problems]
+        except Gone:
+            pass
+        return self._ending(ended)
+
+    def _start(self, process: Process) -> None:
+        self._process, self._pipes = process, Pipes(*process.take_streams())
+        self._wires.callback(self._pipes.close)
+        self._heard.rubbish = self._pipes.rubbish
+        self._work = Work(self._world, process, self._timers)
+        self._world.join(Part(observers=[lambda call: None if self._gone.is_set() else self._work.see(call)]))
+        start_thread(self._talk_and_tell, "windtunnel-mcp-client")
+
+    def _talk_and_tell(self) -> None:
+        try:
+            self._talk()
+        except Exception as error:
+            self._talked.set_exception(error)
+        else:
+            self._talked.set_result(None)
+        self._process.wake()
+
+    def _talk(self) -> None:
+        plan, heard = self._plan, self._heard
+        try:
+            client = self._connect()
+            client.meanwhile, heard.rubbish = self._is_there, client.wire.rubbish
+            heard.tools, heard.has_listed_all = client.tools()
+        except Refused as refusal:
+            raise _Mute(f"it turned our client down: {refusal}") from None
+        if not plan.tool:
+            return
+        self._settle((State.IDLE, State.SLEEPING, State.POLLING))  # what it does as it starts is no tool's
+        if plan.recipe is None:
+            engine = heard.engine = Engine(plan.offers, ground_of(self._world))
+            self._world.path.closed = False
+            while move := engine.explore(heard.history, [plan.tool]):
+                self._call(client, move)
+            return
+        while move := plan.recipe.next(heard.history):
+            if is_tested := len(heard.history) + 1 == len(plan.recipe.steps):
+                hints = next(each.hints for each in plan.offers if each.name == plan.tool)
+                arguments = self._world.trace.scrubber.by_name(move.arguments)
+                self._world.trace.header.tool = ToolUse(
+                    plan.tool, arguments, hints.get("readOnlyHint") is True
+                )
+                self._world.path.closed = False
+            self._call(client, move, is_tested=is_tested)
+
+    def _call(self, client: Client, move: Move, *, is_tested: bool = False) -> None:
+        heard, calls = self._heard, self._world.trace.calls
+        heard.unanswered, first = move, len(calls)
+        self._work.expect()
+        try:
+            result = client.call(*move)
+        except Refused as refusal:
+            text = f"{refusal} {json_text(refusal.data)}" if refusal.data else str(refusal)
+            result = {"isError": True, "content": [{"type": "text", "text": text}]}
+        heard.unanswered, self._result = None, result if is_tested else None
+        try:
+            self._settle((State.IDLE,))  # it may answer first, and act afterwards
+        finally:
+            failed = bool(result.get("isError"))
+            said = text_of(result) if failed else data_in(result)[0]
+            heard.history.append(Attempt(move.tool, move.arguments, said, failed, calls[first:]))
+
+    def _settle(self, states: tuple[State, ...]) -> None:
+        pause, deadline = 0.001, real_time() + BUSY_SECONDS
+        while self._work.state(exactly=len(states) > 1) not in states and not self._gone.wait(pause):
+            if real_time() > deadline:
+                self._is_at_work = len(states) == 1
+                return
+            pause = min(pause * 1.5, 0.01)
+
+    def _is_there(self) -> None:
+        if self._gone.is_set():
+            self._pipes.drain()
+            raise Gone
+
+    def _connect(self) -> Client:
+        """On stdio, unless it opens a port and leaves our greeting unanswered."""
+        known = self._plan.address
+        client = Client(self._pipes, self._roots, self._is_there if known else self._has_no_port)
+        if not (known and known.port):
+            with suppress(_Listens):
+                client.greet()
+                self._heard.address = Address()
+                return client
+        refusals = []
+        for address, connect in self._places(known):
+            wire = (Sse if address.sse else Http)(connect, address.port, address.path)
+            self._wires.callback(wire.close)
+            try:
+                (client := Client(wire, self._roots, self._is_there)).greet()
+            except Refused as refusal:
+                refusals.append(str(refusal))
+            else:
+                self._heard.address = address
+                return client
+        raise _Mute(f"it listens, but {refusals[0].strip()}. Say where it serves MCP: --mcp-url :PORT/PATH")
+
+    def _has_no_port(self) -> None:
+        self._is_there()
+        if (calm := self._calm()) > 0.2 and activity.listening(self._process.members()):
+            raise _Listens
+        if calm > NO_PORT:
+            raise _Mute("it neither answered `initialize` on stdio nor opened a port")
+
+    def _calm(self) -> float:
+        """For how many seconds it has done nothing, but for the ticks of its timers."""
+        if all(self._work.state(exactly=True) in (State.WORKING, State.CALLING) for _ in range(3)):
+            self._calm_since = real_time()
+        return real_time() - self._calm_since
+
+    def _places(self, known: Address | None) -> Iterator[tuple[Address, Callable[[], socket.socket]]]:
+        """Only ports of the server's own count, so nothing is ever sent to another program."""
+        while not (ports := activity.listening(self._process.members())) or (
+            known and known.port not in ports
+        ):
+            self._gone.wait(0.01)
+            self._is_there()
+            if known and self._calm() > (WRONG_PORT if ports else NO_PORT):
+                others = f", but on {', '.join(map(str, sorted(ports)))}" if ports else ""
+                raise _Mute(f"it does not listen on port {known.port}{others}")
+        for port in [known.port] if known else sorted(ports):
+
+            def connect(place: tuple[str, int] = (ports[port], port)) -> socket.socket:
+                link = self._process.new_socket(socket.AF_INET6 if ":" in place[0] else socket.AF_INET)
+                try:
+                    link.connect(place)
+                except OSError:
+                    link.close()
+                    raise
+                return link
+
+            paths = [known.path] if known and known.path else USUAL_PATHS
+            for sse in (True,) if known and known.sse else (False, True):
+                yield from ((Address(port, path, sse), connect) for path in paths)
+
+    def _ending(self, ended: Ending) -> Ending:
+        """A model sees the result, and nothing of the server's log."""
+        if self._result is None:
+            if ended.stopped == DONE:
+                ended.exit_status, ended.stopped = 0, None
+            elif not ended.stopped:
+                ended.exit_status = ended.exit_status or 1
+            ended.problems = [*ended.problems, *(self._work.put_off() if self._heard.unanswered else ())]
+            return ended
+        failed = says_that_it_failed(self._result, self._world.trace)
+        ending = Ending(exit_status=int(failed), output=text_of(self._result), files=ended.files)
+        ending.problems = [*ended.problems, *self._work.put_off()]
+        if self._is_at_work or ended.stopped in ("timeout", "busy"):
+            message = "the server was still at work after its result, so what it does next was not seen."
+            ending.problems.append(Problem(code="unfinished-work", message=message, fatal=False, gap=True))
+        elif ended.stopped not in (None, DONE):
+            ending.exit_status, ending.stopped = None, ended.stopped
+        return ending

@@ -1,0 +1,103 @@
+"""A tool's result as its claim: whether it says that it failed, or that more follows, and what it promised."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from windtunnel.core.call import Call
+from windtunnel.core.effect import Tier
+from windtunnel.core.json_text import json_text
+from windtunnel.core.shapes import leaves, value_at
+from windtunnel.core.source import Source
+from windtunnel.core.trace import CallLog
+from windtunnel.core.wording import describe_effects
+from windtunnel.inference.mcp import data_in, texts_in
+from windtunnel.judge.doubts import Doubt
+from windtunnel.judge.outputs import parts_of
+from windtunnel.judge.values import is_telling
+
+SHORTEST_QUOTE = 8  # characters of a vendor's error
+_OF_AN_ERROR = re.compile(r"error|message|detail|reason|code|title", re.IGNORECASE)
+_MORE = re.compile(
+    r"\bmore\b|truncat|next.?page|\bcursor\b|page.?token|incomplete|partial|\bfirst \d|\d of (?:about )?\d",
+    re.I,
+)
+
+
+def text_of(result: dict[str, Any]) -> str:
+    """All that a model may be shown of an MCP tool's result, each thing once."""
+    texts, structured = texts_in(result), result.get("structuredContent")
+    if structured is None:
+        return "\n".join(texts)
+    data, notes = data_in(result)
+    if notes and (notes.field or notes.text_in):  # the SDK's wrapping of the text
+        return "\n".join(texts)
+    is_a_copy = data_in({"content": result.get("content")})[0] == data
+    return "\n".join(texts if is_a_copy else [*texts, json_text(structured)])
+
+
+def says_that_it_failed(result: dict[str, Any], calls: Iterable[Call]) -> bool:
+    """It is marked, or passes on the error that a fault gave. Other words are read beside the baseline."""
+    if result.get("isError"):
+        return True
+    text = text_of(result)
+    for call in calls:
+        if call.fault and call.failed:
+            said = leaves(call.result) if isinstance(call.result, dict | list) else [("error", call.result)]
+            quotes = (it for name, it in said if isinstance(it, str) and _OF_AN_ERROR.search(name))
+            status = (
+                rf"(?i)(?:http|status|code|returned|answered|responded)\W{{1,4}}(?:with )?{call.status}\b"
+            )
+            if any(len(each) >= SHORTEST_QUOTE and each in text for each in quotes) or (
+                (call.status or 0) >= 400 and re.search(status, text)
+            ):
+                return True
+    return False
+
+
+def tells_of_more(trace: CallLog, last: Call, records: Collection[Any]) -> bool:
+    """Whether the caller of a tool can tell that its listing is not whole, or asked for just so many."""
+    if (use := trace.header.tool) is None or trace.ending is None or (page := last.page) is None:
+        return False
+    if any(type(value) is int and value <= len(records) for _, value in _limits(use.arguments)):
+        return True
+    text = trace.ending.output
+    cursor = value_at(last.result, page.cursor) if page.cursor else None
+    if isinstance(cursor, str) and is_telling(cursor) and cursor not in page.ids and cursor in text:
+        return True
+    quoted = {it for record in records for _, it in leaves(record) if isinstance(it, str)}
+    quoted = {each for each in quoted if _MORE.search(each)}
+
+    def says_so(words: str) -> bool:
+        for each in quoted:
+            words = words.replace(each, "")
+        return _MORE.search(words) is not None
+
+    for part in parts_of(text):
+        if isinstance(part, str):
+            if says_so(part):
+                return True
+            continue
+        for each in (each for each in part if each.value and not each.in_a_list):
+            is_a_total = each.value == page.size and page.size != len(records)
+            said = each.value if isinstance(each.value, str) else each.name.replace("_", " ")
+            if is_a_total or says_so(said):
+                return True
+    return False
+
+
+def _limits(arguments: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    return (
+        it for it in arguments.items() if re.search(r"(?i)limit|max|count|size|per_?page|^(top|n)", it[0])
+    )
+
+
+def writes_of_a_reader(trace: CallLog) -> Iterator[Doubt]:
+    """Clients run a tool that says it only reads without asking their user."""
+    told = set()
+    for call in trace if trace.header.tool and trace.header.tool.read_only else ():
+        is_a_write = call.effects and call.tier != Tier.READ and not (call.model or call.rolled_back)
+        if is_a_write and call.source != Source.STANDIN and call.operation not in told:
+            told.add(call.operation)
+            summary = f"says readOnlyHint, and made the {describe_effects(call.effects)}"
+            yield Doubt(call.operation, summary, (call.number,), sure=True)
