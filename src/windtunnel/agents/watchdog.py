@@ -26,14 +26,16 @@ class Watchdog:
         self._limits = limits
         self._cancelled = cancelled
         self._started: float | None = None
-        self._restarts = 0
+        self._spell = (0, 0)
         self._storms = StormWatch(world.trace.tolerance.max_tries)
         world.join(Part(observers=[self._storms.see]))
 
     def __call__(self) -> str | None:
         path = self._world.path
-        if self._started is None or self._restarts != len(path.restarts):  # each life has the whole time
-            self._started, self._restarts = real_time(), len(path.restarts)
+        # Each life has the whole time, and so has each try of a delivery.
+        spell = len(path.restarts), path.latest_delivery
+        if self._started is None or self._spell != spell:
+            self._started, self._spell = real_time(), spell
         if self._cancelled and self._cancelled.is_set():
             return "interrupt"
         if path.is_hung:

@@ -27,6 +27,9 @@ class StormWatch:
 
     def see(self, call: Call) -> None:
         self._waited += call.waited
+        if call.delivery:  # a sender waits far longer between its tries than we do
+            self._streaks.clear()
+            return
         if call.succeeded and not self._streaks:
             return
         same_call = (call.operation, repr(call.args))

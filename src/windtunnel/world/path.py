@@ -47,6 +47,7 @@ class CallPath:
         self.problems: list[Problem] = []
         self.fitting: dict[str, frozenset[str]] = {}
         self.restarts: list[Restart] = []
+        self.latest_delivery = 0  # the number of its call
         self.hold: Hold | None = None  # during a race
         self.is_hung = False
         self.closed = False  # once the run is over, the user's check may still look: no fault, no record
@@ -74,7 +75,7 @@ class CallPath:
         with self._lock:
             call = self._begin(ask.request)
             self._describe(call, ask)
-            call.delivery, call.waited = number, 0
+            call.delivery, call.waited, self.latest_delivery = number, 0, call.number
             self.waits.after_call(troubled=False)
             return call
 
