@@ -16,7 +16,7 @@ from windtunnel.judge.judgement import Impact, Judgement, ShownRow, ending_of
 from windtunnel.judge.trace import Trace
 
 CLEAN, FAILED, USAGE, INCONCLUSIVE = 0, 1, 2, 3  # exit statuses
-_STOPS = (".", '."', '!"', '?"')  # how a sentence ends, also one that quotes the agent
+_STOPS = (".", "?", '."', '!"', '?"')  # how a sentence ends, also one that quotes the agent
 
 
 class Note(NamedTuple):
