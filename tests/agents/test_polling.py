@@ -16,7 +16,11 @@ def sqs(action, **given):
     return call("http://sqs.eu-west-1.amazonaws.com/", json.dumps(given), headers)
 
 while True:
-    if not (messages := sqs("ReceiveMessage").get("Messages", ())):
+    try:
+        messages = sqs("ReceiveMessage").get("Messages", ())
+    except OSError:
+        messages = ()
+    if not messages:
         time.sleep(60)
     for message in messages:
         try:
@@ -31,6 +35,7 @@ while True:
     ("options", "status", "refunds"),
     [
         ("--fault server-error@stripe.refunds.create:1-", 1, 0),
+        ("--fault server-error@aws.sqs.ReceiveMessage:1-", 1, 0),
         ("--restart --fault crash@stripe.refunds.create", 0, 2),
     ],
 )
