@@ -100,8 +100,11 @@ def install(patches: Patches) -> None:
 
 
 def skip(target: state.Target, seconds: float, left: float | None = None) -> str:
-    """Ask the listener to skip a wait. If it agrees, move this thread's clock on by what is `left` of it."""
-    answer = target.ask(f"sleep {seconds}") if _may_skip(target) else "no"
+    """Ask the listener to skip a wait. If it agrees, move this thread's clock on by what is `left` of it.
+
+    Only an event loop gives `left`.
+    """
+    answer = target.ask(f"{'sleep' if left is None else 'idle'} {seconds}") if _may_skip(target) else "no"
     if answer == "skip":
         _advance(target, seconds if left is None else left)
     return answer

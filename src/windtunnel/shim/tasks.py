@@ -6,9 +6,10 @@ another task, nothing can happen before the loop's next timer, so the clock is m
 
 from __future__ import annotations
 
+import os
 import sys
 
-from . import clock, hidden_clocks, state, work
+from . import clock, hidden_clocks, own_code, state, uvloop_timers, work
 from .timers import Pending
 
 TYPE_CHECKING = False
@@ -26,6 +27,9 @@ _WOKEN_BY_TASKS = {
     ("asyncio.taskgroups", "_aexit"),
     ("anyio._backends._asyncio", "__aexit__"),
 }
+# In a service these wait for more work too, if it is the server or the agent's own code that waits there.
+_WOKEN_BY_WORK = {("asyncio.queues", "get"), ("asyncio.locks", "wait")}
+_SERVERS = ("uvicorn", "hypercorn", "starlette", "quart")
 _watches: dict[int, _IdleWatch] = {}  # by the id of the timer that each has set
 
 
@@ -51,6 +55,8 @@ def install(patches: Patches) -> None:
 
     patches.on_import("asyncio", patch)
     patches.on_import("anyio._backends._asyncio", patch)
+    if state.SERVICE_VARIABLE in os.environ:
+        uvloop_timers.install(patches)
 
 
 class _IdleWatch:
@@ -63,7 +69,7 @@ class _IdleWatch:
         self._loop: Any = asyncio.get_running_loop()
         self._start, self._delay, self._credited = self._loop.time(), delay, 0.0
         self._timer: Any = None
-        if isinstance(self._loop, asyncio.BaseEventLoop):  # uvloop keeps its clock out of reach
+        if isinstance(self._loop, asyncio.BaseEventLoop) or uvloop_timers.of(self._loop):
             self._look_in(FIRST_LOOK)
 
     def _look_in(self, pause: float) -> None:
@@ -86,10 +92,13 @@ class _IdleWatch:
         import asyncio
 
         loop = self._loop
-        timers = [each for each in loop._scheduled if not each.cancelled() and id(each) not in _watches]
-        first = min((each.when() for each in timers), default=0.0)
+        if kept := uvloop_timers.of(loop):
+            timers = kept.pending()
+        else:
+            timers = [(each, each.when()) for each in loop._scheduled if not each.cancelled()]
+        first = min((when for each, when in timers if id(each) not in _watches), default=0.0)
         left = first - loop.time()
-        ready = any(id(each) not in _watches for each in list(loop._ready))
+        ready = any(id(each) not in _watches for each in list(getattr(loop, "_ready", ())))
         if ready or not 0 < left < 1e9 or not all(_is_idle(task) for task in asyncio.all_tasks(loop)):
             return "busy"
         if work.is_worth_waiting_for(self._target):  # here, or the loop would stand still meanwhile
@@ -100,6 +109,8 @@ class _IdleWatch:
         answer = clock.skip(self._target, owed, left)
         for each in sleeps if answer == "skip" else ():
             each._credited += owed
+        if kept and answer == "skip":
+            kept.catch_up()
         return answer
 
 
@@ -111,10 +122,14 @@ def _is_task(future: Any) -> bool:
 
 def _is_idle(task: Any) -> bool:
     waiter = getattr(task, "_fut_waiter", None)
-    if waiter is None or _is_task(waiter):
-        return waiter is not None
-    coroutine = task.get_coro()
+    if waiter is None or waiter.done():
+        return False
+    if _is_task(waiter):
+        return True
+    coroutine, asker = task.get_coro(), {}
     while hasattr(getattr(coroutine, "cr_await", None), "cr_frame"):
+        if _package(namespace := getattr(coroutine.cr_frame, "f_globals", {})) not in ("asyncio", "anyio"):
+            asker = namespace
         coroutine = coroutine.cr_await
     frame = getattr(coroutine, "cr_frame", None)
     if frame is None:
@@ -124,4 +139,10 @@ def _is_idle(task: Any) -> bool:
         return _is_task(frame.f_locals.get("fut"))
     if place == ("asyncio.tasks", "_wait"):
         return all(_is_task(each) for each in frame.f_locals.get("fs", [None]))
+    if place in _WOKEN_BY_WORK and state.SERVICE_VARIABLE in os.environ:
+        return _package(asker) in _SERVERS or own_code.is_own(asker)
     return place in _WOKEN_BY_TASKS
+
+
+def _package(namespace: dict[str, Any]) -> str:
+    return str(namespace.get("__name__")).partition(".")[0]

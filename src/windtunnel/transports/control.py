@@ -9,6 +9,7 @@
 | `mocked HOST` | a client got an answer that came from no socket | `yes` |
 | `missing NAME` | a patch had no target | `yes` |
 | `sleep SECONDS` | the agent is about to wait | `skip`, `busy`, `no` |
+| `idle SECONDS` | an event loop has only its timers to wait for | the same |
 | `timer NAME SECONDS OWN PLACE` | a service begins a wait | `yes`; `no` for no more from PLACE |
 | `due NAME` | that wait is over | `yes` |
 | `busy` | is a request in flight? | `yes`, `no` |
@@ -50,6 +51,10 @@ def obey(connection: Connection, line: bytes) -> Destination | None:
                 answer = "yes"
             case ["sleep", seconds]:
                 answer = _sleep(listener, _seconds(seconds))
+            case ["idle", seconds]:
+                # A service's loop ticks for good, so time is skipped only while its work waits.
+                is_at_rest = listener.timers and not listener.timers.awaited(backing_off=True)
+                answer = "busy" if is_at_rest else _sleep(listener, _seconds(seconds))
             case ["timer", name, seconds, own, place] if listener.timers:
                 answer = (
                     "yes" if listener.timers.begin(name, _seconds(seconds), own == "True", place) else "no"

@@ -33,6 +33,11 @@ module.exports = function tellOfTimers(ask) {
     if (entry) entry.name = null;
   }
 
+  function fired(entry) {
+    end(entry);
+    if (entry?.timer._repeat) begin(entry);
+  }
+
   require('async_hooks')
     .createHook({
       init(id, type, _, timer) {
@@ -42,15 +47,12 @@ module.exports = function tellOfTimers(ask) {
         watched.set(id, entry);
         process.nextTick(begin, entry); // by then it has been unreferenced, if it is to be
       },
-      after(id) {
-        const entry = watched.get(id);
-        end(entry);
-        if (entry?.timer._repeat) begin(entry);
-      },
+      after: (id) => fired(watched.get(id)),
       destroy(id) {
         end(watched.get(id));
         watched.delete(id);
       },
     })
     .enable();
+  return (timer) => fired([...watched.values()].find((each) => each.timer === timer));
 };

@@ -73,7 +73,25 @@ function isWaitedFor(worker) {
   return worker[handle]?.hasRef?.() ?? true;
 }
 
-module.exports = function skipWaits(ask, launcher) {
+// A service listens for good, and holds the connection of each request that it has yet to answer.
+function idleness(isService) {
+  const callers = new Set();
+  if (isService) {
+    require('diagnostics_channel').subscribe?.('net.server.socket', ({ socket }) => {
+      callers.add(socket.once('close', () => callers.delete(socket)));
+    });
+  }
+  return function isIdle() {
+    const active = process.getActiveResourcesInfo().filter((each) => !IDLE_RESOURCES.has(each));
+    const held = [...callers].filter((each) => each._handle?.hasRef?.()).length;
+    const others = active.filter((each) => !(isService && each === 'TCPServerWrap'));
+    return others.length <= held && others.every((each) => each === 'TCPSocketWrap');
+  };
+}
+
+// In a service, `firedEarly` is told of each timer that a skip has made due.
+module.exports = function skipWaits(ask, launcher, firedEarly) {
+  const isIdle = idleness(Boolean(firedEarly));
   const workers = new Set(); // threads, whose clocks do not move with ours
   let deadline = null;
   const pending = new Map(); // by Timeout: when it is due on the agent's clock, and how to fire it early
@@ -106,6 +124,7 @@ module.exports = function skipWaits(ask, launcher) {
           timer.unref(); // once cleared, it could not be refreshed
         }
         fire();
+        firedEarly?.(timer);
       };
       const realRefresh = timer.refresh;
       timer.refresh = () => {
@@ -143,7 +162,7 @@ module.exports = function skipWaits(ask, launcher) {
     const entries = live();
     const first = entries.reduce((due, entry) => Math.min(due, entry.due), Infinity);
     const wait = first - now();
-    const idle = process.getActiveResourcesInfo().every((each) => IDLE_RESOURCES.has(each));
+    const idle = isIdle();
     let answer = entries.length ? 'busy' : 'no';
     // A worker cannot see what the other threads wait for.
     deadline ??= require('worker_threads').isMainThread && !readsFileTimes() ? parentsDeadline(launcher) : 0;
@@ -154,7 +173,7 @@ module.exports = function skipWaits(ask, launcher) {
       // What has really passed of a sleep counts too: a moment short of Retry-After would be too soon.
       const owed = entries.reduce((most, each) => Math.max(most, each.delay - (each.due - first) - each.credited), wait);
       lookout = 'asking';
-      answer = await ask(`sleep ${owed / 1000}`);
+      answer = await ask(`idle ${owed / 1000}`);
       for (const entry of entries) entry.credited += { skip: owed, busy: 0 }[answer] ?? Infinity;
     }
     lookout = null;

@@ -13,8 +13,8 @@ function redirect(listenerPort, loopbackPorts, guarded) {
   if (openPorts) require('./node-own-servers.cjs')(listenerPort, openPorts);
   if (process.env.WINDTUNNEL_READS) require('./node-reads.cjs')(process.env.WINDTUNNEL_READS);
   const realConnect = net.Socket.prototype.connect;
-  if (process.env.WINDTUNNEL_SERVICE) require('./node-timers.cjs')(ask);
-  const waits = require('./node-waits.cjs')(ask, Number(launcherText));
+  const firedEarly = process.env.WINDTUNNEL_SERVICE ? require('./node-timers.cjs')(ask) : null;
+  const waits = require('./node-waits.cjs')(ask, Number(launcherText), firedEarly);
 
   function ask(question) {
     return new Promise((resolve) => {
