@@ -27,7 +27,7 @@ from windtunnel.faults.spec import Fault
 from windtunnel.sandbox import restrictions
 from windtunnel.sandbox.host import Unsandboxed
 from windtunnel.sandbox.launch import Launch
-from windtunnel.sandbox.recipe import Forking
+from windtunnel.sandbox.recipe import Forking, entry_point
 from windtunnel.workers.spread import Spread
 from windtunnel.world.world import world_options
 
@@ -181,6 +181,11 @@ def test_a_hang_is_seen_and_nothing_outlives_a_fork(sandbox, tmp_path):
         ending = run(experiment, forking := Forking(learning.learnt), "timeout@stripe.refunds.create")
     assert (forking.forked, ending.stopped) == (True, "hung")
     wait_until(lambda: not processes_with(mark))
+
+
+@pytest.mark.parametrize("command", [[sys.executable, "-m", "uvicorn"], ["uvicorn"], ["flask"]])
+def test_a_server_is_a_library_and_not_the_agent(command):
+    assert entry_point([*command, "app:app"], Path(), os.path.dirname(sys.executable)) == []
 
 
 @pytest.mark.parametrize("how", ["module", "console script"])

@@ -48,16 +48,19 @@ def sleepers(pids: Iterable[int]) -> set[str]:
 
 def listening(pids: Iterable[int]) -> dict[int, str]:
     """The TCP ports on which these processes listen, each with the address to connect to."""
-    held, member = set(), 0
+    held, member = dict[str, bytes](), 0
     for pid in pids:
         with suppress(OSError):
             for descriptor in os.listdir(f"/proc/{pid}/fd"):
                 with suppress(OSError):
-                    if (name := os.readlink(f"/proc/{pid}/fd/{descriptor}")).startswith("socket:"):
-                        held.add(name)
+                    if (name := os.readlink(link := f"/proc/{pid}/fd/{descriptor}")).startswith("socket:"):
+                        held[name] = os.getxattr(link, "system.sockprotoname").lower()
                         member = pid
     ports = {}
     for table, family, own in (("tcp6", socket.AF_INET6, "::1"), ("tcp", socket.AF_INET, "127.0.0.1")):
+        # To read a table is slow, as the kernel goes through the connections of every network.
+        if not any(b"tcp" in each and (b"v6" in each) == (table == "tcp6") for each in held.values()):
+            continue
         for row in map(str.split, _read(f"/proc/{member}/net/{table}").decode().splitlines()):
             if row[3] == _LISTENING and f"socket:[{row[9]}]" in held:
                 words, _, port = row[1].partition(":")

@@ -20,6 +20,8 @@ _PYTHON = re.compile(r"python[\d.]*")
 _SHEBANG = re.compile(rb"#![^\n]*\bpython[\d.]*\b|#!/bin/sh\n'''exec' [^\n]*\bpython")  # pip writes both
 _MODULE_OPTION = re.compile(r"-[bBdOPqsuvx]*m(.*)")
 _WITHOUT_THE_SHIM = re.compile(r"-[a-zA-Z]*[IES][a-zA-Z]*")
+# These only serve an application that the command names, and so are libraries like any other.
+_SERVERS = frozenset({"uvicorn", "hypercorn", "daphne", "gunicorn", "waitress", "flask", "quart", "fastapi"})
 _Step = tuple[str, str, dict[str, str], list[str], str]
 
 
@@ -67,7 +69,7 @@ def entry_point(command: Sequence[str], cwd: Path, path: str | None) -> list[str
             if _WITHOUT_THE_SHIM.fullmatch(word):
                 return None
             if found := _MODULE_OPTION.fullmatch(word):
-                return [(found[1] or following).partition(".")[0]]
+                return [*{(found[1] or following).partition(".")[0]} - _SERVERS]
             if word.endswith(".py"):
                 break
         return []
@@ -76,7 +78,7 @@ def entry_point(command: Sequence[str], cwd: Path, path: str | None) -> list[str
         options = os.fsdecode(text.partition(b"python")[2].partition(b"\n")[0]).split()
         if _SHEBANG.match(text) and not any(map(_WITHOUT_THE_SHIM.fullmatch, options)):
             called = re.search(rb"from (\w+)[\w.]* import (\w+)\n.*sys\.exit\(\2[\w.]*\(\)\)", text, re.S)
-            return [called[1].decode()] if called else []
+            return [*{called[1].decode()} - _SERVERS] if called else []
     return None
 
 
