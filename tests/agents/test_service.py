@@ -18,6 +18,7 @@ from windtunnel.agents import idle_server, receiver, service
 from windtunnel.cli import windtunnel as command_line
 from windtunnel.sandbox.choice import choose
 from windtunnel.sandbox.processes import listeners_on
+from windtunnel.world.waits import Waits
 
 pytestmark = pytest.mark.slow
 EXAMPLES = Path(__file__).parents[2] / "examples/webhooks"
@@ -45,6 +46,19 @@ def poll():
                 refund(), kept.pop()
         except AssertionError:
             pass
+def relay():
+    while True:
+        try:
+            if os.path.exists("outbox"):
+                stripe("refunds", "charge=ch_1&amount=100", "evt"), os.remove("outbox")
+        except AssertionError:
+            pass
+        time.sleep(0.05)
+def insists():
+    for _ in range(10):
+        with __import__("contextlib").suppress(AssertionError):
+            return refund()
+    assert False
 def later(wait):
     threading.Thread(target=lambda: (wait(), refund())).start()
 def rename(event):
@@ -71,7 +85,7 @@ WAYS = {
     "child": lambda: later(lambda: os.system("sleep 0.2")),
     "timer": lambda: threading.Timer(0.2, refund).start(),
     "query": lambda: later(query),
-    "nothing": lambda: None,
+    "nothing": lambda: None, "insists": insists, "relay": lambda: open("outbox", "w").close(),
     "next-hour": lambda: threading.Timer(3600, refund).start(),
 }
 class Handler(BaseHTTPRequestHandler):
@@ -83,8 +97,8 @@ class Handler(BaseHTTPRequestHandler):
         except AssertionError:
             self.send_response(500)
         self.end_headers()
-if how == "poll":
-    threading.Thread(target=poll).start()
+if how in ("poll", "relay"):
+    threading.Thread(target=globals()[how]).start()
 ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
 """
 
@@ -189,6 +203,58 @@ def test_so_are_nodes_timers(windtunnel, port, program, later):
     assert course() == [("deliver", 0, 200), ("stripe.charges.list", 0, 200)]
 
 
+BACKS_OFF = {
+    "backs_off.py": """
+import asyncio, urllib.request as web
+def read():
+    web.urlopen(web.Request("http://api.stripe.com/v1/charges", headers={"Authorization": "Bearer sk_x"}))
+async def work():
+    while True:
+        try:
+            return await asyncio.to_thread(read)
+        except OSError:
+            await asyncio.sleep(8)
+async def app(scope, receive, send):
+    while scope["type"] == "lifespan":
+        await send({"type": (await receive())["type"] + ".complete"})
+    done, _ = await asyncio.wait([asyncio.create_task(work())], timeout=12)
+    await send({"type": "http.response.start", "status": 200 if done else 400})
+    await send({"type": "http.response.body"})
+""",
+    "backs_off.js": """
+const read = () => fetch('http://api.stripe.com/v1/charges', { headers: { Authorization: 'Bearer sk_x' } });
+require('http').createServer(async (_, answer) => {
+  const deadline = setTimeout(() => answer.writeHead(400).end(), 12000);
+  while ((await (await read()).json()).error) await new Promise((go) => setTimeout(go, 8000));
+  clearTimeout(deadline);
+  answer.end();
+}).listen(process.argv[2]);
+""",
+}
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop", "node"])
+def test_a_loops_back_off_is_skipped_and_its_deadline_comes_in_its_turn(
+    windtunnel, program, loop, monkeypatch
+):
+    for name, source in BACKS_OFF.items():
+        Path(name).write_text(source)
+    command = f"PYTHON -m uvicorn backs_off:app --port PORT --loop {loop}"
+    if loop == "node":
+        command = f"{program('node') or 'node'} backs_off.js PORT"
+    skips, announce = [], Waits.announce
+    monkeypatch.setattr(Waits, "announce", lambda it, *a, **k: (announce(it, *a, **k), skips.append(it))[0])
+    windtunnel(f"run --fault server-error@stripe.charges.list:1-2 --trace out.jsonl EVENT -- {command}", 1)
+    assert [status for _, _, status in course()] == [400, 500, 500, 200]
+    assert skips[-1].skipped > 8
+
+
+def test_a_refusal_is_quoted_and_not_the_log(windtunnel):
+    line = "run --deliver :PORT/hooks/refund -- PYTHON -m uvicorn fastapi_app:app --port PORT"
+    said = " ".join(windtunnel(line.replace("run", "hunt", 1), 1).split())
+    assert 'answered 422: "the delivery had no body' in said and "Field required" in said
+
+
 @pytest.mark.parametrize("how", ["next-hour", "nothing"])
 def test_work_that_is_not_seen_is_a_gap(windtunnel, how):
     windtunnel(f"hunt --only deliver --budget 1 --json out.json EVENT -- SERVICE {how}", 3)
@@ -210,6 +276,8 @@ def test_a_5xx_is_delivered_again_three_times_at_most(windtunnel):
         ("compute", f"server-error@{REFUND}", "silent", "a 2xx ends"),  # a traceback in its log is no excuse
         ("poll", f"server-error@{REFUND}", "recovered", ""),
         ("poll", f"server-error@{REFUND}:1-", "gave-up", ""),
+        ("relay", f"crash@{REFUND} --fault server-error@{REFUND}:2-", "gave-up", "still tries"),
+        ("insists", f"server-error@{REFUND}:1-", "gave-up", ""),  # our three tries make no storm of its ten
         ("spin-lock", "race", "recovered", ""),
     ],
 )

@@ -132,7 +132,19 @@ def answered(calls: Sequence[Call], log: str = "") -> Ending:
     """The ending of a service's run. Its answers are its output and its claim, and the rest is its log."""
     last = {call.delivery: call for call in calls if call.delivery and call.succeeded}
     output = "".join(f"{_text(last[number])}\n" for number in sorted(last))
-    return Ending(exit_status=int(bool(unacknowledged(calls))), output=output, errors=log)
+    if refused := unacknowledged(calls):
+        log += _why_refused(refused[0], log)
+    return Ending(exit_status=int(bool(refused)), output=output, errors=log)
+
+
+def _why_refused(call: Call, log: str) -> str:
+    """A service says that in its answer, but logs what made it fail."""
+    if call.status is None or (call.status >= 500 and log.strip()):
+        return ""
+    is_bare = not call.args and call.status in (400, 411, 415, 422)
+    hint = "the delivery had no body, so add one such as @event.json. " if is_bare else ""
+    said = " ".join(f"{hint}{_text(call)}".split())
+    return said and f"\n{said}\n"
 
 
 def _text(call: Call) -> str:

@@ -10,7 +10,6 @@ from windtunnel.agents.work import State, Work
 from windtunnel.core.delivery import Delivery
 from windtunnel.core.limits import MAX_BODY_BYTES
 from windtunnel.core.reply import Reply
-from windtunnel.sandbox import activity
 from windtunnel.sandbox.supervise import Process
 from windtunnel.shim.state import real_time
 from windtunnel.transports.loop import start_thread
@@ -20,6 +19,7 @@ from windtunnel.world.hold import Hold
 from windtunnel.world.part import Part
 
 FIRST_LOOK, LAST_LOOK = 0.001, 0.01  # seconds between two looks
+LATENESS = 0.05  # the share of a wait by which its end may be seen late
 BUSY_LOOKS = 20  # in a row: more than a timer's tick explains
 # Seconds of doing nothing, after which a port is not going to open: with another one open, and without.
 WRONG_PORT, NO_PORT = 3.0, 10.0
@@ -55,11 +55,13 @@ class Receiver:
 
         def is_open() -> bool:
             nonlocal since, busy_looks
-            if self.work.state(exactly=True) == State.WORKING:
+            if (state := self.work.state(exactly=True)) == State.WORKING:
                 busy_looks += 1
                 since = real_time() if busy_looks > BUSY_LOOKS else since
                 return False
-            self.ports, busy_looks = activity.listening(self._process.members()), 0
+            if state == State.CALLING and real_time() - since < FIRST_PATIENCE:
+                return False  # a poll that begins with a call has yet to show where it rests
+            self.ports, busy_looks = self.work.listening(), 0
             if port not in self.ports and real_time() - since > (WRONG_PORT if self.ports else NO_PORT):
                 raise NotListening
             return port in self.ports
@@ -106,12 +108,11 @@ class Receiver:
         self._until(can_do_no_more)
 
     def _until(self, is_so: Callable[[], bool]) -> None:
-        pause = FIRST_LOOK
+        began = real_time()
         while not self.gone.is_set():
             if is_so() and not (self._is_killed() or self.gone.is_set()):  # the dead are idle too
                 return
-            self.gone.wait(pause)
-            pause = min(pause * 1.5, LAST_LOOK)
+            self.gone.wait(min(FIRST_LOOK + LATENESS * (real_time() - began), LAST_LOOK))
         raise Gone
 
 

@@ -77,7 +77,7 @@ class _Run:
 
     def live(self, launch: Launch, should_stop: ShouldStop, *, restart: bool) -> Ending:
         def life() -> Ending:
-            self._world.listener.timers = Timers()
+            self._world.listener.timers = Timers(self._world.listener.timers)
             try:
                 return self._session.run(launch, lambda: DONE if self._sent.done() else should_stop())
             finally:

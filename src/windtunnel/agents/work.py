@@ -37,10 +37,14 @@ class Work:
         """The failed call that a poll makes again and again."""
         return self._failed if self._failed_polls >= POLLS_THAT_FAIL else None
 
+    def listening(self) -> dict[int, str]:
+        """Its ports, as of the latest exact look at its state."""
+        return activity.listening(self._members)
+
     def expect(self) -> None:
         """It is about to be given work."""
         if self._housekeepers is None:
-            self._housekeepers = activity.sleepers(self._process.members())
+            self._housekeepers = activity.sleepers(self._members)
         self._failed, self._failed_polls, self._worked = None, 0, real_time()
         self._timers.may_be_skipped = True
         shared_loop().call(self._timers.note_work)
@@ -69,6 +73,8 @@ class Work:
     def _at_the_world(self) -> State:
         listener = self._world.listener
         calling = (each for each in listener.connections if each.in_flight or each.awaits_a_server())
+        if self.still_trying:  # its next round may begin as soon as a stalled call is given up
+            calling = (each for each in calling if not (each.delivery and each.delivery.held))
         if listener.fetches or any(not (it.delivery and it.delivery.awaits_its_turn) for it in calling):
             return State.CALLING
         if not (awaited := self._timers.awaited(backing_off=self._failed is not None)):

@@ -22,18 +22,21 @@ class Timer:
 class Timers:
     """It lives on the listener's loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: "Timers | None" = None) -> None:
+        """`earlier`: of the life before. This one may be at work from its start, so that one knew best."""
         self.has_polled = False  # a poll has come to rest, with no other wait pending
         self.may_be_skipped = True
         self._pending: dict[str, Timer] = {}
         self._due: set[str] = set()  # Node's messages may overtake each other
-        self._polls: set[str] = set()  # places that waited before there was any work
+        # The places that waited before there was any work.
+        self._polls: set[str] = set(earlier._polls) if earlier else set()
+        self._resumes: bool = earlier is not None and (earlier._resumes or earlier._worked is not None)
         self._rounds: Counter[str] = Counter()
         self._worked: float | None = None
 
     def begin(self, name: str, seconds: float, own: bool, place: str) -> bool:
         """False if that place need not be told of again."""
-        if self._worked is None:
+        if self._worked is None and (own or not self._resumes):
             self._polls.add(place)
         if place in self._polls and not own:
             return False
