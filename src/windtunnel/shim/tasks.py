@@ -126,7 +126,8 @@ def _is_idle(task: Any) -> bool:
         return False
     if _is_task(waiter):
         return True
-    coroutine, asker = task.get_coro(), {}
+    coroutine = task.get_coro()
+    asker: dict[str, Any] = {}
     while hasattr(getattr(coroutine, "cr_await", None), "cr_frame"):
         if _package(namespace := getattr(coroutine.cr_frame, "f_globals", {})) not in ("asyncio", "anyio"):
             asker = namespace
