@@ -208,12 +208,16 @@ BACKS_OFF = {
 import asyncio, urllib.request as web
 def read():
     web.urlopen(web.Request("http://api.stripe.com/v1/charges", headers={"Authorization": "Bearer sk_x"}))
-async def work():
+async def tries():
     while True:
+        yield
+        await asyncio.sleep(8)
+async def work():
+    async for _ in tries():
         try:
             return await asyncio.to_thread(read)
         except OSError:
-            await asyncio.sleep(8)
+            pass
 async def app(scope, receive, send):
     while scope["type"] == "lifespan":
         await send({"type": (await receive())["type"] + ".complete"})

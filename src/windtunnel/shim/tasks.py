@@ -126,23 +126,34 @@ def _is_idle(task: Any) -> bool:
         return False
     if _is_task(waiter):
         return True
-    coroutine = task.get_coro()
-    asker: dict[str, Any] = {}
-    while hasattr(getattr(coroutine, "cr_await", None), "cr_frame"):
-        if _package(namespace := getattr(coroutine.cr_frame, "f_globals", {})) not in ("asyncio", "anyio"):
-            asker = namespace
-        coroutine = coroutine.cr_await
-    frame = getattr(coroutine, "cr_frame", None)
-    if frame is None:
+    if not (frames := _frames(task.get_coro())):
         return False
+    frame = frames[-1]
     place = (frame.f_globals.get("__name__"), frame.f_code.co_name)
     if place == ("asyncio.tasks", "wait_for"):
         return _is_task(frame.f_locals.get("fut"))
     if place == ("asyncio.tasks", "_wait"):
         return all(_is_task(each) for each in frame.f_locals.get("fs", [None]))
     if place in _WOKEN_BY_WORK and state.SERVICE_VARIABLE in os.environ:
+        askers = (each.f_globals for each in reversed(frames))
+        asker: Any = next((each for each in askers if _package(each) not in ("asyncio", "anyio")), {})
         return _package(asker) in _SERVERS or own_code.is_own(asker)
     return place in _WOKEN_BY_TASKS
+
+
+def _frames(awaited: Any) -> list[Any]:
+    """Of a coroutine and all that it awaits, the innermost last."""
+    import gc
+
+    frames: list[Any] = []
+    while True:
+        if type(awaited).__name__ in ("async_generator_asend", "async_generator_athrow"):
+            awaited = gc.get_referents(awaited)[0]  # its generator, for which it has no attribute
+        kind = "ag" if hasattr(awaited, "ag_frame") else "cr"
+        if (frame := getattr(awaited, f"{kind}_frame", None)) is None:
+            return frames
+        frames.append(frame)
+        awaited = getattr(awaited, f"{kind}_await", None)
 
 
 def _package(namespace: dict[str, Any]) -> str:
