@@ -22,8 +22,10 @@ def main() -> int:
     names = defaultdict(list)
     searching = hunting = 0
     for each in pairs:
-        scores = [each.score(buggy=True), each.score(buggy=False)]
-        print(f"{each.name:48}{scores[0].word:8}{scores[1].word}", flush=True)
+        scores = each.scores()
+        if by_what_if := scores[0].word == "found" and bool(scores[0].what_ifs):
+            names["what-if"].append(each.name)
+        print(f"{each.name:48}{scores[0].word:8}{scores[1].word}{'  (a what-if)' * by_what_if}", flush=True)
         for score in scores:
             names[score.word].append(each.name)
             searching += score.other_runs - score.baselines
@@ -31,8 +33,8 @@ def main() -> int:
             if options.why and score.word not in ("found", "clean"):
                 print(score.report)
     print(
-        f"Of {len(pairs)} pairs: {len(names['found'])} bugs found, {len(names['alarm'])} false alarms, "
-        f"{len(names['unjudged'])} correct agents short of exit 0."
+        f"Of {len(pairs)} pairs: {len(names['found'])} bugs found ({len(names['what-if'])} as what-ifs), "
+        f"{len(names['alarm'])} false alarms, {len(names['unjudged'])} correct agents short of exit 0."
     )
     print(
         f"Finding the fields that matter added {searching:,} runs to {hunting:,} ({searching / hunting:.0%})."

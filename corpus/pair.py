@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import windtunnel
@@ -19,6 +19,7 @@ class Score:
     other_runs: int  # baselines, and the search for the fields that matter
     baselines: int
     report: str
+    what_ifs: frozenset  # of the verdicts asked for; on the buggy side, only if nothing else finds the bug
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,13 @@ class Pair:
     @property
     def name(self) -> str:
         return self.agent.__name__
+
+    def scores(self) -> tuple[Score, Score]:
+        """The buggy side's and the correct one's. A what-if that both have does not tell them apart."""
+        buggy, correct = self.score(buggy=True), self.score(buggy=False)
+        if buggy.what_ifs and buggy.what_ifs <= correct.what_ifs:
+            buggy = replace(buggy, word="missed")
+        return buggy, correct
 
     def score(self, *, buggy: bool) -> Score:
         started = 0
@@ -49,17 +57,22 @@ class Pair:
             started = result.runs + len(result.baselines)
         else:
             result = windtunnel.hunt(agent, world=HERE / "world.toml", jobs=1, deliver=self.deliver or None)
+        counted = [] if self.restart else [each for each in result.what_if if each.verdict in self.verdicts]
+        what_ifs = {(each.code, *each.faults) for each in counted}
         if result.stopped:
             word = "missed" if buggy else "unjudged"
         elif buggy:
-            found = {each.verdict for each in (*result.findings, *([] if self.restart else result.what_if))}
-            found |= {each.code for each in result.gaps}
-            word = "missed" if found.isdisjoint(self.verdicts) else "found"
+            found = {each.verdict for each in result.findings} | {each.code for each in result.gaps}
+            if found.isdisjoint(self.verdicts):
+                word = "found" if what_ifs else "missed"
+            else:
+                word, what_ifs = "found", set()
         elif result.findings:
             word = "alarm"
         else:
             word = "unjudged" if result.exit_status or result.unverified else "clean"
-        return Score(word, result.runs, started - result.runs, len(result.baselines), str(result))
+        runs = result.runs
+        return Score(word, runs, started - runs, len(result.baselines), str(result), frozenset(what_ifs))
 
 
 _PAIRS: list[Pair] = []
