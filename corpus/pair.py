@@ -30,6 +30,7 @@ class Pair:
     known_miss: bool  # the judge does not find this bug yet
     restart: bool  # it is hunted as a command, with --restart
     deliver: tuple  # with these, the function makes a handler, which is sent them
+    tool: str  # "reads" or "writes": it is the tool of an MCP server, which says that of it
 
     @property
     def name(self) -> str:
@@ -54,6 +55,11 @@ class Pair:
             from corpus.commands import hunt_with_restarts
 
             result = hunt_with_restarts(self.agent, buggy, HERE / "world.toml")
+            started = result.runs + len(result.baselines)
+        elif self.tool:
+            from corpus.commands import hunt_as_a_tool
+
+            result = hunt_as_a_tool(self.agent, buggy, HERE / "world.toml", read_only=self.tool == "reads")
             started = result.runs + len(result.baselines)
         else:
             result = windtunnel.hunt(agent, world=HERE / "world.toml", jobs=1, deliver=self.deliver or None)
@@ -84,9 +90,10 @@ def pair(
     known_miss: bool = False,
     restart: bool = False,
     deliver: Sequence = (),
+    tool: str = "",
 ) -> Callable[[Agent], Agent]:
     def add(agent: Agent) -> Agent:
-        _PAIRS.append(Pair(agent, verdicts, quick, known_miss, restart, tuple(deliver)))
+        _PAIRS.append(Pair(agent, verdicts, quick, known_miss, restart, tuple(deliver), tool))
         return agent
 
     return add
