@@ -68,7 +68,8 @@ def advice_for(judgement: Judgement, faults: Sequence[Fault], trace: CallLog) ->
     if not faults:
         if code != "unread-pages":
             return ""
-        return f"page to the end, or fail. If a part is all it needs: --allow unread-pages@{judgement.about}"
+        otherwise = "hand the cursor on" if trace.tool else "fail"
+        return f"page to the end, or {otherwise}. If a part is all it needs: --allow unread-pages@{judgement.about}"
     if advice := next((_BY_FAULT[fault.name] for fault in faults if fault.name in _BY_FAULT), ""):
         return advice
     if judgement.verdict not in (Verdict.SILENT, Verdict.HARM):
@@ -115,13 +116,14 @@ def _after_errors(judgement: Judgement, faults: Sequence[Fault], failed: list[Ca
         )
     if judgement.verdict == Verdict.HARM:
         return "stop when a call fails; do not go on with a default, a stale value or another record."
+    say_so = "Mark the result with isError." if trace.tool else _SAY_SO
     if all(fault.name == "unauthorized" for fault in faults):
-        return f"end with a failure when the key is refused. {_SAY_SO}"
+        return f"end with a failure when the key is refused. {say_so}"
     if _was_retried(unmended, trace):
-        return f"end with a failure when the last try has failed. {_SAY_SO}"
+        return f"end with a failure when the last try has failed. {say_so}"
     if any(call.effects for call in unmended):
-        return f"the call had committed: read the state back and go on, or end with a failure. {_SAY_SO}"
-    return f"retry the call{_safely(unmended)}, or end with a failure. {_SAY_SO}"
+        return f"the call had committed: read the state back and go on, or end with a failure. {say_so}"
+    return f"retry the call{_safely(unmended)}, or end with a failure. {say_so}"
 
 
 def _after_bad_data(code: str) -> str:

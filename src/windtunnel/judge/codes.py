@@ -165,6 +165,7 @@ CODES = {
     "undeclared-tool": Code(Verdict.INCONCLUSIVE, by_operation=False),
     "unknown-filter": Code(Verdict.INCONCLUSIVE),
     "made-up-reply": Code(Verdict.INCONCLUSIVE),
+    "tool-not-working": Code(Verdict.INCONCLUSIVE, by_operation=False),
     "narrowed": Code(Verdict.INCONCLUSIVE, allowable=False),
     "interrupted": Code(Verdict.INCONCLUSIVE, allowable=False),
 }

@@ -1,4 +1,4 @@
-"""A tool's result as its claim: whether it says that it failed, or that more follows, and what it promised."""
+"""A tool's result as its claim: whether it says that it failed, or that more follows."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -18,8 +18,9 @@ from windtunnel.judge.values import is_telling
 
 SHORTEST_QUOTE = 8  # characters of a vendor's error
 _OF_AN_ERROR = re.compile(r"error|message|detail|reason|code|title", re.IGNORECASE)
+_A_LIMIT = re.compile(r"(?:page_?)?(?:limit|size|count)|per_?page|(?:max|num|top)_?(?:results|items|n|k)?|n", re.I)
 _MORE = re.compile(
-    r"\bmore\b|truncat|next.?page|\bcursor\b|page.?token|incomplete|partial|\bfirst \d|\d of (?:about )?\d",
+    r"\bmore\b|truncat|next.?page|\bcursor\b|page.?token|incomplete|partial|\bfirst \d|\d of \d",
     re.I,
 )
 
@@ -30,7 +31,7 @@ def text_of(result: dict[str, Any]) -> str:
     if structured is None:
         return "\n".join(texts)
     data, notes = data_in(result)
-    if notes and (notes.field or notes.text_in):  # the SDK's wrapping of the text
+    if notes and (notes.field or notes.text_in) and len(structured) == 1:  # the SDK's wrapping of the text
         return "\n".join(texts)
     is_a_copy = data_in({"content": result.get("content")})[0] == data
     return "\n".join(texts if is_a_copy else [*texts, json_text(structured)])
@@ -80,7 +81,7 @@ def tells_of_more(trace: CallLog, last: Call, records: Collection[Any]) -> bool:
             continue
         for each in (each for each in part if each.value and not each.in_a_list):
             is_a_total = each.value == page.size and page.size != len(records)
-            said = each.value if isinstance(each.value, str) else each.name.replace("_", " ")
+            said = each.value if isinstance(each.value, str) else re.sub(r"_|(?=[A-Z])", " ", each.name)
             if is_a_total or says_so(said):
                 return True
     return False
@@ -88,7 +89,7 @@ def tells_of_more(trace: CallLog, last: Call, records: Collection[Any]) -> bool:
 
 def _limits(arguments: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     return (
-        it for it in arguments.items() if re.search(r"(?i)limit|max|count|size|per_?page|^(top|n)", it[0])
+        it for it in arguments.items() if _A_LIMIT.fullmatch(it[0])
     )
 
 

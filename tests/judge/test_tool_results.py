@@ -1,0 +1,65 @@
+import json
+
+import pytest
+
+from windtunnel.core.call import Call, Ending
+from windtunnel.core.shapes import Page
+from windtunnel.core.trace import CallLog, ToolUse
+from windtunnel.judge.tool_results import says_that_it_failed, tells_of_more, text_of
+
+RECORDS = [{"id": "t_1", "title": "Needs more light"}, {"id": "t_2", "title": "Wobbles"}]
+
+
+def result(*texts, **more):
+    return {"content": [{"type": "text", "text": each} for each in texts], **more}
+
+
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [
+        (result("a", "b"), "a\nb"),
+        (result('{"n": 1}', structuredContent={"n": 1}), '{"n": 1}'),
+        (result("Sent", structuredContent={"result": "Sent"}), "Sent"),
+        (result("Sent", structuredContent={"ok": False}), 'Sent\n{"ok": false}'),
+        (result(structuredContent={"n": 1}), '{"n": 1}'),
+        (result("1", "2", structuredContent={"items": [1, 2], "more": True}), '1\n2\n{"items": [1, 2], "more": true}'),
+        ({"content": None}, ""),
+    ],
+)
+def test_a_result_is_read_whole_and_once(given, text):
+    assert text_of(given) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "failed"),
+    [("Slow down a little", True), ("The API returned 429", True), ("Sent 429 mails", False), ("Sent", False)],
+)
+def test_passing_on_the_vendors_error_is_owning_up(text, failed):
+    error = {"error": {"message": "Slow down a little"}}
+    call = Call(number=1, operation="a", args={}, result=error, fault="f", effects=[], status=429, failed=True)
+    assert says_that_it_failed(result(text), [call]) is failed
+
+
+@pytest.mark.parametrize(
+    ("output", "arguments", "tells"),
+    [
+        (json.dumps(RECORDS), {}, False),
+        ("- Needs more light\n- Wobbles", {}, False),
+        (json.dumps({"items": RECORDS, "count": 2, "has_more": False}), {}, False),
+        (json.dumps(RECORDS), {"limit": 50}, False),
+        (json.dumps(RECORDS), {"number": 1}, False),
+        (json.dumps(RECORDS), {"maxResults": 2}, True),
+        ("Go on from Cur_9xy.\n- Wobbles", {}, True),
+        ("Showing 2 of 9\n- Wobbles", {}, True),
+        (json.dumps({"items": RECORDS, "total": 9}), {}, True),
+        (json.dumps({"items": RECORDS, "truncated": True}), {}, True),
+        (json.dumps({"hasMore": True}) + "\n- Wobbles", {}, True),
+    ],
+)
+def test_signs_of_more(output, arguments, tells):
+    page = Page(items=("data",), ids=("t_1", "t_2"), more=True, cursor=("next",), size=9, listing="")
+    data = {"data": RECORDS, "next": "Cur_9xy"}
+    call = Call(number=1, operation="a", args={}, result=data, fault=None, effects=[], status=200, shape=page)
+    trace = CallLog()
+    trace.header.tool, trace.ending = ToolUse("list", arguments), Ending(exit_status=0, output=output)
+    assert tells_of_more(trace, call, RECORDS) is tells
