@@ -53,7 +53,7 @@ def run(**given: Any) -> None:
     if isinstance(command := experiment.subject, Command) and not command.launch.interactive:
         sys.stdout.write(result.stdout)  # it was fed its input, and so did not share ours
     say_how_it_is_confined()
-    if rehearsal:
+    if rehearsal and not is_a_server:
         click.echo(REHEARSAL, err=True)
     click.echo(run_report(result, paint), err=True)
     if given["trace"]:
