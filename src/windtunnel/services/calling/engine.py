@@ -1,37 +1,63 @@
 """Which tool to call next, and with what."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any
 
-from windtunnel.builtin.schemas import SchemaError, generate, within
+from windtunnel.builtin.schemas import SchemaError
 from windtunnel.core.effect import Tier
 from windtunnel.core.wording import excerpt
-from windtunnel.inference.tiers import tier_of_tool
-from windtunnel.services.calling.recipes import Recipe
+from windtunnel.services.calling.drafts import draft
+from windtunnel.services.calling.grading import Grade, refusal, says_it_failed, unserved
+from windtunnel.services.calling.knowledge import Knowledge, Step, things_on_record, understood
+from windtunnel.services.calling.lessons import Lessons
+from windtunnel.services.calling.planning import Planner
+from windtunnel.services.calling.prompts import Goal, Prompt, goals
+from windtunnel.services.calling.recipes import Recipe, recipe_of
 from windtunnel.services.calling.terms import Attempt, Ground, Move, Offer, Outcome
+from windtunnel.services.calling.things import Thing
+from windtunnel.services.calling.tools import Act, Tool, tools_of
+from windtunnel.services.calling.values import Sources
 
 History = Sequence[Attempt]
+_MOST_THIN = 3  # reads of one tool that find nothing
 
 
 class Engine:
     """It keeps nothing of a history: the same one gives the same answer, in any process."""
 
-    def __init__(self, tools: Sequence[Offer], ground: Ground, prompt: str = "") -> None:
-        self._tools = {each.name: each for each in tools}
+    def __init__(
+        self, tools: Sequence[Offer], ground: Ground, prompt: str = "", instructions: str = ""
+    ) -> None:
+        """`instructions` is the system prompt."""
+        self._tools = tools_of(tools, ground)
         self._ground = ground
-        self._prompt = prompt
+        self._prompt, self._instructions = prompt, instructions
+        self._understood: dict[int, Step] = {}  # by the attempt's id, which the step keeps in use
 
     def explore(self, history: History, wanted: Collection[str] | None = None) -> Move | None:
         """The next call towards making each wanted tool work, all in one world. None: no more to try.
 
         It may call a tool that is not wanted, for something that a wanted one needs.
         """
-        for name in sorted(self._tools, key=lambda name: self.tier(name) != Tier.READ):
-            if (wanted is None or name in wanted) and all(each.tool != name for each in history):
-                try:
-                    return Move(name, self.value(self._tools[name].schema, history))
-                except SchemaError:
-                    continue
+        steps = self._steps(history)
+        services = {call.operation.partition(".")[0] for each in history for call in each.behind}
+        on_record = [each for each in self._on_record if not services or each.service in services]
+        sources = Sources(self._ground, Knowledge(steps, on_record), Prompt(self._prompt))
+        good = {each.tool.name for each in steps if each.grade == Grade.GOOD}
+        thin = Counter(each.tool.name for each in steps if each.grade == Grade.THIN)
+        # What is deleted last may hold what is deleted first, so tools with longer names go first.
+        for tool in sorted(
+            self._tools.values(), key=lambda each: (each.act, each.act == Act.END and -len(each.words))
+        ):
+            if (
+                (wanted is None or tool.name in wanted)
+                and tool.name not in good
+                and thin[tool.name] < _MOST_THIN
+            ):
+                if move := Planner(self._tools.values(), sources, may_make=True).towards(tool):
+                    return move
         return None
 
     def pursue(self, history: History) -> Move | None:
@@ -40,29 +66,84 @@ class Engine:
         Every failure in `history` is taken for a refusal of the arguments, and others are tried. So leave
         out the failures that a fault caused, and repeat that call or give up.
         """
-        return self.explore(history)
+        if not self._goals:
+            return self.explore(history)
+        steps = self._steps(history)
+        done = Counter(each.tool.name for each in steps if each.grade >= Grade.IDLE)
+        for goal in self._goals:
+            if done[goal.tool.name]:
+                done[goal.tool.name] -= 1
+            else:
+                return self._towards(goal, steps)
+        return None
+
+    def unmet(self, history: History) -> list[str]:
+        """The tools that the prompt asks for, and that have not worked."""
+        done = Counter(each.tool.name for each in self._steps(history) if each.grade >= Grade.IDLE)
+        return list(Counter(each.tool.name for each in self._goals) - done)
 
     def failed(self, attempt: Attempt) -> bool:
         """Whether the tool's result says that it failed, with or without a mark."""
-        return attempt.failed
+        return says_it_failed(attempt)
 
     def outcome(self, tool: str, history: History) -> Outcome:
-        own = [each for each in history if each.tool == tool]
-        if any(not self.failed(each) for each in own):
+        steps = self._steps(history)
+        own = [each for each in steps if each.tool.name == tool]
+        if any(each.grade >= Grade.THIN for each in own):
             return Outcome(tool, len(own))
-        why = f"it answered {excerpt(str(own[-1].result), 200)}." if own else "it was never called."
-        return Outcome(tool, len(own), why)
+        if not own:
+            try:
+                draft(self._tools[tool], Sources(self._ground, Knowledge(steps), Prompt("")))
+            except SchemaError as error:
+                return Outcome(tool, 0, str(error))
+            return Outcome(tool, 0, "it was never called.")
+        if calls := unserved(own[0].attempt) and unserved(own[-1].attempt):
+            return Outcome(tool, len(own), f"nothing in the world answers {calls[0].target}.")
+        if any(each.grade == Grade.IDLE for each in own):
+            return Outcome(tool, len(own), "it reported no error, but changed nothing.")
+        said = excerpt(refusal(own[0].attempt), 200).rstrip(".")
+        return Outcome(tool, len(own), f"it answered: {said or 'an error with no text'}.")
 
     def recipe(self, tool: str, history: History) -> Recipe | None:
         """None if the tool never worked."""
-        good = [each for each in history if each.tool == tool and not self.failed(each)]
-        return Recipe((good[-1],)) if good else None
+        steps = self._steps(history)
+        own = [at for at, each in enumerate(steps) if each.tool.name == tool and each.grade >= Grade.THIN]
+        return recipe_of(steps, max(own, key=lambda at: steps[at].grade)) if own else None
 
     def tier(self, tool: str) -> Tier:
-        offer = self._tools[tool]
-        return Tier.READ if offer.hints.get("readOnlyHint") is True else tier_of_tool(tool)
+        return self._tools[tool].tier
 
     def value(self, schema: Any, history: History) -> Any:
         """A value that fits any schema, from what is known: for structured output. Raises SchemaError."""
-        ground = self._ground
-        return generate(schema, within(schema), ground.seed, now=ground.now, use="request", least=True)
+        tool = Tool(Offer("get", "", schema), self._ground, "")
+        tool.given = {}
+        known = Knowledge(self._steps(history))
+        return draft(tool, Sources(self._ground, known, Prompt(self._prompt), Lessons(breadth=0))).arguments
+
+    def _towards(self, goal: Goal, steps: list[Step]) -> Move | None:
+        """The records stand in only for what no tool gives."""
+        tools = self._tools.values()
+        for on_record in (False, True):
+            known = Knowledge(steps, self._on_record if on_record else ())
+            planner = Planner(tools, Sources(self._ground, known, goal.prompt), may_make=False)
+            move = planner.towards(goal.tool)
+            if move is None or not planner.guessed:
+                return move
+        return None if planner.strayed else move
+
+    def _steps(self, history: History) -> list[Step]:
+        steps = []
+        for attempt in history:
+            if tool := self._tools.get(attempt.tool):
+                if id(attempt) not in self._understood:
+                    self._understood[id(attempt)] = understood(tool, attempt)
+                steps.append(self._understood[id(attempt)])
+        return steps
+
+    @cached_property
+    def _on_record(self) -> list[Thing]:
+        return things_on_record(self._ground.records())
+
+    @cached_property
+    def _goals(self) -> list[Goal]:
+        return goals(self._prompt, self._instructions, self._tools.values())

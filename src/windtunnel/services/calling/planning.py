@@ -1,0 +1,247 @@
+"""The next call towards making one tool work: its own, or one of a tool that supplies it."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from windtunnel.builtin.schemas import SchemaError
+from windtunnel.services.calling.drafts import Draft, Pick, draft
+from windtunnel.services.calling.grading import Grade, refusal, unserved
+from windtunnel.services.calling.knowledge import Step
+from windtunnel.services.calling.lessons import Lessons, blamed, lessons_of
+from windtunnel.services.calling.nouns import Noun, likeness, stems
+from windtunnel.services.calling.references import SURE, Kinds
+from windtunnel.services.calling.terms import Move
+from windtunnel.services.calling.things import Origin
+from windtunnel.services.calling.tools import Act, Tool
+from windtunnel.services.calling.values import Sources
+
+MOST_CALLS = 5  # of one tool
+_LONGEST_CHAIN = 4  # of tools that supply each other
+
+
+class Planner:
+    def __init__(self, tools: Collection[Tool], sources: Sources, *, may_make: bool) -> None:
+        self._tools, self._sources, self._known = tools, sources, sources.known
+        self._may_make = may_make  # whether a write that nobody asked for may supply another
+        self._visited: set[str] = set()
+        self.guessed = False  # the call names something that neither the prompt nor a result led to
+        self.strayed = False  # it would write to someone other than the one whom the prompt names
+
+    def towards(self, tool: Tool, depth: int = 0, wanted: frozenset[str] = frozenset()) -> Move | None:
+        """None if nothing new is left to try."""
+        steps = self._known.steps_of(tool)
+        if sum(each.grade < Grade.GOOD for each in steps) >= MOST_CALLS or _is_hopeless(steps):
+            return None
+        if tool.name in self._visited or depth > _LONGEST_CHAIN:
+            return None
+        self._visited.add(tool.name)
+        try:
+            first = self.draft(tool, replace(lessons_of(steps), wanted=wanted))
+            move = self._supplied(tool, first, steps, depth + 1)
+            if move is None and (call := next(self._untried(tool, first, steps), None)):
+                move = Move(tool.name, call.arguments)
+                self._weigh(tool, call)
+        except SchemaError:
+            return None
+        return move
+
+    def _weigh(self, tool: Tool, call: Draft) -> None:
+        prompt = self._sources.prompt
+        named = [each for each in call.picks if each.kinds or each.slot.is_recipient]
+        self.guessed = any(not each.choice.near for each in named)
+        is_about_others = not any(each.choice.near for each in call.picks) and any(
+            each.choice.thing for each in named
+        )
+        self.strayed = is_about_others and bool(prompt.addresses) and not tool.reads and not tool.makes
+
+    def draft(self, tool: Tool, lessons: Lessons) -> Draft:
+        made = sum(2 for each in self._known.steps if not each.tool.reads and each.grade == Grade.GOOD)
+        sources = replace(self._sources, lessons=lessons, number=made)
+        sources.near = self._sources.near
+        return draft(tool, sources)
+
+    def _supplied(self, tool: Tool, call: Draft, steps: list[Step], depth: int) -> Move | None:
+        references = call.references
+        for pick in references:
+            if _is_doubtful(pick, bool(self._sources.prompt.text)):
+                is_missing = pick.choice.match < SURE
+                if move := self._read(tool, pick.kinds, depth, any_reader=is_missing or not self._may_make):
+                    return move
+                if is_missing and (move := self._make(tool, pick.kinds, depth)):
+                    return move
+        if tool.reads and any(each.slot.is_query and not each.choice.thing for each in call.picks):
+            if self._may_make and (move := self._read(tool, {tool.subject: 1}, depth)):
+                return move
+        if not self._may_make:
+            return None
+        for other in self._tools:
+            if tool.takes_back(other) and not self._worked(other) and (move := self.towards(other, depth)):
+                return move
+        return self._after_a_miss(tool, references, steps, depth) if steps else None
+
+    def _after_a_miss(self, tool: Tool, references: list[Pick], steps: list[Step], depth: int) -> Move | None:
+        last = steps[-1]
+        since = next(at for at, each in enumerate(self._known.steps) if each is last)
+        if last.grade == Grade.THIN:
+            return self._make(tool, {tool.subject: 1}, depth, enough=2)
+        if last.grade == Grade.GOOD or len(steps) > 2:
+            return None
+        said = refusal(last.attempt)
+        places = {place for place, _ in blamed(last.attempt.arguments, said)}
+        for pick in reversed(references):
+            if pick.slot.place in places or not places:
+                # A new one, with whatever option the refusal or the tool's own description calls for.
+                wanted = stems(f"{said[:300]} {' '.join(tool.summary[:8])}") - stems(" ".join(tool.words))
+                wanted = frozenset(each for each in wanted if len(each) > 5)
+                if move := self._make(tool, pick.kinds, depth, since=since, wanted=wanted):
+                    return move
+        # "The segment has no contacts": a tool that joins the two is called for.
+        for other in self._tools:
+            is_named = len(other.nouns) > 1 and stems(" ".join(other.nouns)) <= stems(f"{said} {tool.name}")
+            if other.act == Act.MAKE and is_named and not self._worked(other):
+                if move := self.towards(other, depth):
+                    return move
+        return None
+
+    def _read(self, tool: Tool, kinds: Kinds, depth: int, *, any_reader: bool = False) -> Move | None:
+        readers = [each for each in self._tools if each.reads and each is not tool]
+        scored = [(_supplies(each, kinds), each) for each in readers]
+        has_one = any(score >= SURE for score, _ in scored)
+        for score, reader in sorted(scored, key=lambda each: -each[0])[:4]:
+            steps = self._known.steps_of(reader)
+            if len(steps) > 1 or (steps and steps[0].grade == Grade.GOOD):
+                continue
+            if steps and steps[0].grade == Grade.THIN and not self._draft_references(reader):
+                continue
+            if score >= 0.3 or (any_reader and not has_one and self._needs_nothing(reader)):
+                if self._is_circular(reader, kinds):
+                    continue
+                may_make, self._may_make = self._may_make, self._may_make and not steps
+                move = self.towards(reader, depth)
+                self._may_make = may_make
+                if move:
+                    return move
+        return None
+
+    def _make(
+        self,
+        tool: Tool,
+        kinds: Kinds,
+        depth: int,
+        *,
+        since: int = 0,
+        enough: int = 1,
+        wanted: frozenset[str] = frozenset(),
+    ) -> Move | None:
+        makers = [each for each in self._tools if each.makes and each is not tool] if self._may_make else []
+        maker = max(makers, key=lambda each: _supplies(each, kinds), default=None)
+        if maker is None or _supplies(maker, kinds) < SURE:
+            return None
+        made = sum(each.tool is maker and each.grade == Grade.GOOD for each in self._known.steps[since:])
+        return self.towards(maker, depth, wanted) if made < enough else None
+
+    def _draft_references(self, tool: Tool) -> list[Pick]:
+        try:
+            return self.draft(tool, Lessons()).references
+        except SchemaError:
+            return []
+
+    def _needs_nothing(self, reader: Tool) -> bool:
+        return all(each.choice.match >= SURE for each in self._draft_references(reader))
+
+    def _is_circular(self, reader: Tool, kinds: Kinds) -> bool:
+        """It needs the very kind of thing that it is to find, as "get_user" does."""
+        best = max(kinds, key=kinds.__getitem__)
+        return any(
+            each.choice.near < 3 and likeness(max(each.kinds, key=each.kinds.__getitem__), best) > 0.75
+            for each in self._draft_references(reader)
+        )
+
+    def _worked(self, tool: Tool) -> bool:
+        return any(each.grade == Grade.GOOD for each in self._known.steps_of(tool))
+
+    def _untried(self, tool: Tool, first: Draft, steps: list[Step]) -> Iterator[Draft]:
+        """What the refusals suggest; then other things, fewer parameters, more, and other values."""
+        tried = [each.attempt.arguments for each in steps if not self._is_out_of_date(each)]
+        tried = [each for each in tried if not (tool.makes and steps[-1].grade == Grade.GOOD)]
+        if first.arguments not in tried:
+            yield first
+        if tool.given:
+            return
+        is_thin = bool(steps) and steps[-1].grade == Grade.THIN
+        other_things, other_values = lessons_of(steps), lessons_of(steps)
+        for step in steps:
+            for pick in first.picks:
+                value = step.attempt.arguments
+                for key in pick.slot.path:
+                    value = (
+                        value.get(key)
+                        if isinstance(value, dict)
+                        else value[0]
+                        if isinstance(value, list) and value
+                        else None
+                    )
+                other_values.shun(pick.slot.place, value)
+                if pick in first.references[-1:] or (is_thin and pick.slot.is_query):
+                    other_things.shun(pick.slot.place, value)
+        base = lessons_of(steps)
+        ways = [
+            other_things,
+            replace(base, breadth=0),
+            replace(base, breadth=2),
+            replace(base, option=1),
+            other_values,
+        ]
+        # Each way is tried once before any is tried again.
+        turn = max(len(steps) - 1, 0) % 3
+        for lessons in [*ways[turn:], *ways[:turn]] if not is_thin else ways[:3]:
+            call = self.draft(tool, lessons)
+            is_worse = any(each.choice.match < SURE for each in call.references) and not any(
+                each.choice.match < SURE for each in first.references
+            )
+            if call.arguments not in tried and not is_worse:
+                yield call
+
+    def _is_out_of_date(self, step: Step) -> bool:
+        """Whether something has been made since, so that the same call may fare better."""
+        later = self._known.steps[next(at for at, each in enumerate(self._known.steps) if each is step) + 1 :]
+        if any(each.tool is step.tool for each in later[-1:]):
+            return False
+        own = [at for at, each in enumerate(later) if each.tool is step.tool]
+        return (
+            any(
+                each.tool.act == Act.MAKE
+                and each.grade == Grade.GOOD
+                and (step.grade == Grade.THIN or each.tool.links)
+                for each in later[own[-1] if own else 0 :]
+            )
+            and self._may_make
+        )
+
+
+def _is_doubtful(pick: Pick, has_prompt: bool) -> bool:
+    """Whether a read might give something better."""
+    choice = pick.choice
+    if choice.match < SURE or (choice.thing is not None and choice.thing.origin == Origin.RECORD):
+        return True
+    return has_prompt and not choice.near
+
+
+def _supplies(tool: Tool, kinds: Kinds) -> float:
+    def score(kind: Noun) -> float:
+        told = 0.5 * (bool(kind) and kind[-1] in tool.summary[:8])
+        return max(
+            likeness(kind, tool.subject),
+            told if tool.reads else 1.2 * told * (kind[-1:] == tool.summary[2:3]),
+        )
+
+    is_a_listing = "list" in tool.words or tool.name.endswith("s")
+    return max((weight * score(kind) for kind, weight in kinds.items()), default=0) + 0.01 * is_a_listing
+
+
+def _is_hopeless(steps: list[Step]) -> bool:
+    """Nothing in the world serves what it calls, whatever the arguments."""
+    calls = [unserved(each.attempt) for each in steps[-2:] if each.grade == Grade.REFUSED]
+    return (
+        len(calls) == 2 and all(calls) or (len(steps) == 1 and any(calls) and not steps[0].attempt.arguments)
+    )

@@ -1,0 +1,181 @@
+"""What a prompt names, and which tools it asks for."""
+
+import re
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+from windtunnel.inference.words import DELETING, READING, UPDATING
+from windtunnel.services.calling.nouns import SMALL, VERBS, noun, stem, stems
+from windtunnel.services.calling.prose import quoted
+from windtunnel.services.calling.things import Thing, ids_in
+from windtunnel.services.calling.tools import Act, Tool
+
+LONGEST_PROMPT = 8_000
+_MOST_GOALS = 12
+_ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w-]+(?:\.[\w-]+)+")
+_NUMBER = re.compile(
+    r"(?<![\w.:/@-])([$€£])?(\d{1,15}(?:,\d{3})*(?:\.\d+)?)(?![\w:/@-]| ?[ap]m\b)( ?(?:dollars?|euros?|usd|eur|gbp))?",
+    re.IGNORECASE,
+)
+_CLAUSES = re.compile(r"[.;!?,](?:\s|$)|\n|\b(?:and|then|but)\b", re.IGNORECASE)
+_DENIAL = re.compile(r"\b(?:never|not|don't|without|avoid)\b", re.IGNORECASE)
+_ALIKE = [
+    frozenset(map(stem, each))
+    for each in (
+        "send email notify tell message post reply write inform announce alert confirm confirmation".split(),
+        "create add new make book schedule open file register log record save".split(),
+        "refund reimburse repay back".split(),
+        "charge pay bill payment".split(),
+        "event meeting appointment".split(),
+        "customer contact user client person".split(),
+        "ticket issue case bug".split(),
+        (*DELETING, "cancel", "forget"),
+        (*UPDATING, "change", "move", "reschedule", "mark"),
+        (*READING, "what", "who", "when", "how", "many", "look", "check", "summaris", "summariz"),
+    )
+]
+
+
+class Number(NamedTuple):
+    value: float
+    is_money: bool  # it has a currency, and so is in whole units
+    around: frozenset[str]  # the stems of the words on each side
+
+
+class Prompt:
+    def __init__(self, text: str) -> None:
+        self.text = text[:LONGEST_PROMPT]
+        self.addresses = [each.strip("'") for each in dict.fromkeys(_ADDRESS.findall(self.text))]
+        self.urls = [each.rstrip(".,)") for each in re.findall(r"https?://\S+", self.text)]
+        self.bare = re.sub(r"https?://\S+", " ", _ADDRESS.sub(" ", self.text))
+        self.channels = re.findall(r"(?<!\w)#[a-z][\w-]*", self.bare)
+        self.files = re.findall(r"(?<!\S)[\w./-]*\w\.[a-z]{2,4}\b", self.bare)
+        self.quotes = quoted(self.text)
+        self.ids = ids_in(self.bare)
+        self.stems = stems(self.bare)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Capitalised words that begin no sentence."""
+        return re.findall(r"(?<=[a-z,:] )[A-Z][a-z]+(?: [A-Z][a-z]+)*", self.bare)
+
+    @cached_property
+    def numbers(self) -> list[Number]:
+        numbers = []
+        for found in _NUMBER.finditer(self.bare):
+            near = [*self.bare[: found.start()].split()[-1:], *self.bare[found.end() :].split()[:1]]
+            is_money = bool(found[1] or found[3] or re.search(r"\.\d\d$", found[2]))
+            numbers.append(Number(float(found[2].replace(",", "")), is_money, stems(" ".join(near))))
+        return numbers
+
+    @cached_property
+    def topic(self) -> str:
+        """What to search for."""
+        plain = [each for each in re.findall(r"\w{3,}", self.bare) if each.lower() not in SMALL | VERBS]
+        named = [*self.quotes, *self.addresses, *self.ids, *self.names]
+        return named[0] if named else " ".join(plain[-3:])
+
+    @cached_property
+    def _named(self) -> set[str]:
+        plain = [each.removeprefix("#") for each in self.channels]
+        return {each.casefold() for each in (*self.addresses, *self.ids, *self.quotes, *self.names, *plain)}
+
+    def after(self, words: Iterable[str]) -> list[str]:
+        """The word that follows each of these, as in "order 17" and "priority: high"."""
+        joint = r"s?(?: id| number)?(?:\s*[:=]\s*| is | to | named | called | )#?([\w.-]*\w)"
+        found = (each for word in words for each in re.findall(rf"(?i)\b{re.escape(word)}{joint}", self.bare))
+        return [each for each in found if each.lower() not in SMALL]
+
+    def nearness(self, things: Collection[Thing]) -> dict[int, int]:
+        """By `id` of a thing: 3 if the prompt names it, 2 if it belongs to one that is named, then 1."""
+        near: dict[int, int] = {}
+        wanted, text = set(self._named), self.bare.casefold()
+        if not text.strip() and not wanted:
+            return near
+        for level in (3, 2, 1):
+            found = [
+                each
+                for each in things
+                if id(each) not in near and (wanted & each.values() or (level == 3 and _is_named(each, text)))
+            ]
+            near |= dict.fromkeys(map(id, found), level)
+            wanted = {str(each.id).casefold() for each in found}
+        return near
+
+
+def _is_named(thing: Thing, text: str) -> bool:
+    titles = (str(value) for name, value in thing.fields.items() if name[-1:] in _TITLES and len(name) < 3)
+    return any(
+        len(each) > 2 and each in text and re.search(rf"\b{re.escape(each)}\b", text)
+        for each in map(str.casefold, titles)
+    )
+
+
+_TITLES = (("name",), ("title",), ("summary",), ("subject",), ("firstname",), ("lastname",))
+
+
+class Goal(NamedTuple):
+    tool: Tool
+    prompt: Prompt  # the clause that asks for it, and then the whole
+
+
+def goals(prompt: str, instructions: str, tools: Collection[Tool]) -> list[Goal]:
+    """One tool for each clause that asks for one. The instructions add what is to go with those."""
+    prompt, instructions = prompt[:LONGEST_PROMPT], instructions[:LONGEST_PROMPT]
+    found: list[Goal] = []
+    named: list[set[str]] = []
+    for clause in _clauses(prompt):
+        tool, own = _asked_for(clause, tools), Prompt(clause)
+        names = {*own.addresses, *own.ids, *own.channels}
+        if tool is None and found and names and named[-1] and len(clause.split()) <= 3:
+            tool = found[-1].tool  # "refund ann@example.test and bo@example.test"
+        is_new = all(each.tool is not tool or names - old for each, old in zip(found, named, strict=True))
+        if tool and is_new:
+            found.append(Goal(tool, Prompt(f"{clause.strip()}. {prompt}" if clause != prompt else prompt)))
+            named.append(names)
+    asked = {each.tool.name for each in found}
+    for sentence in re.split(r"[.!?](?:\s|$)|\n", instructions):
+        told = [tool for clause in _clauses(sentence) if (tool := _asked_for(clause, tools))]
+        if not asked or any(each.name in asked for each in told):
+            for tool in told:
+                if all(each.tool is not tool for each in found):
+                    found.append(Goal(tool, Prompt(prompt)))
+    return found[:_MOST_GOALS]
+
+
+def _clauses(text: str) -> list[str]:
+    """Less what is forbidden. Quoted words are a message's, and ask for nothing."""
+    for each in quoted(text):
+        text = text.replace(each, "…") if " " in each else text
+    parts = (_DENIAL.split(each)[0] for each in _CLAUSES.split(text)[:60])
+    return [each for each in parts if each.strip()]
+
+
+def _asked_for(clause: str, tools: Collection[Tool]) -> Tool | None:
+    own = Prompt(clause)
+    order = [stem(word) for word in noun(own.bare) if word not in SMALL]
+    said = {*order, *(["channel", stem("message")] if own.channels else [])}
+    alike = {word for group in _ALIKE if group & said for word in group}
+    opening = {*order[:1], *(word for group in _ALIKE if group & set(order[:1]) for word in group)}
+
+    def score(tool: Tool) -> float:
+        name = [stem(word) for word in tool.words if word not in SMALL]
+        if not name:
+            return 0
+        if len(name) > 1 and tool.name.lower() in clause.lower():
+            return 10
+        hits = [1 if word in said else 0.5 if word in alike else 0 for word in name]
+        summary = [stem(word) for word in tool.summary]
+        told = len(said.intersection(summary).difference(name))
+        verb = stem(next((word for word in tool.words if word in VERBS), tool.words[0]))
+        is_its_verb = verb in opening or (not tool.reads and not opening.isdisjoint([*name, *summary[:1]]))
+        if tool.act in (Act.END, Act.UNDO) and verb not in said | alike:
+            return 0
+        if not tool.reads and not is_its_verb and verb not in said | alike:
+            return 0.3 * sum(hits)
+        named_first = 0.5 * (bool(order) and order[0] in name)
+        return sum(hits) + 0.6 * is_its_verb + named_first + 0.2 * min(told, 4) - 0.15 * hits.count(0)
+
+    best = max(tools, key=score, default=None)
+    return best if best and score(best) >= 0.8 else None
