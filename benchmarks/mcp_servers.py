@@ -2,8 +2,8 @@
 
     scripts/offline python benchmarks/mcp_servers.py [FOLDER OPTION... -- SERVER]
 
-With no arguments it hunts the example. A stdio server's own time is what it takes, with no windtunnel, to start
-and list its tools, once for each run that the hunt made. Its calls are left out, which counts against the hunt.
+With no arguments it hunts the example. A stdio server's own time is what it takes, with no windtunnel, to
+start and list its tools, once for each run. Its calls are left out, which counts against the hunt.
 Both use one core. It needs bubblewrap.
 """
 
@@ -21,7 +21,12 @@ from pathlib import Path
 from windtunnel.agents.experiment import Experiment
 from windtunnel.cli import windtunnel
 
-EXAMPLE = [str(Path(__file__).resolve().parents[1] / "examples/mcp_server"), "--", sys.executable, "server.py"]
+EXAMPLE = [
+    str(Path(__file__).resolve().parents[1] / "examples/mcp_server"),
+    "--",
+    sys.executable,
+    "server.py",
+]
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bare", "version": "1"}}
 TALK = [
     {"id": 1, "method": "initialize", "params": HELLO},
@@ -33,7 +38,12 @@ EVERY = 4  # runs of the hunt, for each bare start: taking turns evens out the m
 
 def bare_start(launch):
     start, pipe = time.perf_counter(), subprocess.PIPE
-    options = {"stdin": pipe, "stdout": pipe, "stderr": subprocess.DEVNULL, "env": {**os.environ, **launch.env}}
+    options = {
+        "stdin": pipe,
+        "stdout": pipe,
+        "stderr": subprocess.DEVNULL,
+        "env": {**os.environ, **launch.env},
+    }
     with subprocess.Popen(launch.command, text=True, **options) as server:
         for message in TALK:
             print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)
@@ -58,7 +68,9 @@ def main():
         os.chdir(shutil.copytree(folder, copy, dirs_exist_ok=True))
         start = time.perf_counter()
         with open("log", "w") as log, redirect_stdout(log), redirect_stderr(log), suppress(SystemExit):
-            windtunnel.main(["hunt", "--mcp", "--sandbox", "bwrap", "--jobs", "1", "--json", "r.json", *words])
+            windtunnel.main(
+                ["hunt", "--mcp", "--sandbox", "bwrap", "--jobs", "1", "--json", "r.json", *words]
+            )
         hunt = time.perf_counter() - start - sum(bare)
         if not bare:
             sys.exit(Path("log").read_text())

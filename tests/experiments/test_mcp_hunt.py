@@ -4,7 +4,9 @@ import json
 import os
 import shlex
 import shutil
+import sqlite3
 import sys
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 from xml.etree import ElementTree
@@ -113,6 +115,12 @@ def test_findings_name_their_tools_everywhere_and_replay(windtunnel):
     assert "missing-effect  swallows_too: " in said
 
 
+def test_a_reader_that_writes_to_sqlite(windtunnel):
+    with closing(sqlite3.connect("notes.db")) as notes:
+        notes.execute("create table reads (n)")
+    assert "says readOnlyHint, and changed the table reads" in windtunnel("hunt --mcp DESK get_and_count", 1)
+
+
 def test_a_tool_with_no_timeout_hangs(windtunnel):
     said = windtunnel("run --mcp --fault timeout@desk.tickets.get DESK get_waiting", 1)
     assert "hung  get_waiting: waits for ever" in said
@@ -122,9 +130,11 @@ def test_a_tool_that_never_answers_hangs(windtunnel, monkeypatch):
     from windtunnel.agents import mcp_client, watchdog
 
     heard = []
-    monkeypatch.setattr(watchdog.Watchdog, "__call__", lambda _: "timeout" if heard and heard[-1].unanswered else None)
     monkeypatch.setattr(
-        "windtunnel.experiments.mcp_tools.Heard", lambda: heard.append(mcp_client.Heard()) or heard[-1]
+        watchdog.Watchdog, "__call__", lambda _: "timeout" if heard and heard[-1].unanswered else None
+    )
+    monkeypatch.setattr(
+        "windtunnel.experiments.mcp_server.Heard", lambda: heard.append(mcp_client.Heard()) or heard[-1]
     )
     assert "hung  sticks: gave no result" in windtunnel("hunt --mcp DESK sticks", 1)
 

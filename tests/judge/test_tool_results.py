@@ -22,7 +22,10 @@ def result(*texts, **more):
         (result("Sent", structuredContent={"result": "Sent"}), "Sent"),
         (result("Sent", structuredContent={"ok": False}), 'Sent\n{"ok": false}'),
         (result(structuredContent={"n": 1}), '{"n": 1}'),
-        (result("1", "2", structuredContent={"items": [1, 2], "more": True}), '1\n2\n{"items": [1, 2], "more": true}'),
+        (
+            result("1", "2", structuredContent={"items": [1, 2], "more": True}),
+            '1\n2\n{"items": [1, 2], "more": true}',
+        ),
         ({"content": None}, ""),
     ],
 )
@@ -32,11 +35,18 @@ def test_a_result_is_read_whole_and_once(given, text):
 
 @pytest.mark.parametrize(
     ("text", "failed"),
-    [("Slow down a little", True), ("The API returned 429", True), ("Sent 429 mails", False), ("Sent", False)],
+    [
+        ("Slow down a little", True),
+        ("The API returned 429", True),
+        ("Sent 429 mails", False),
+        ("Sent", False),
+    ],
 )
 def test_passing_on_the_vendors_error_is_owning_up(text, failed):
     error = {"error": {"message": "Slow down a little"}}
-    call = Call(number=1, operation="a", args={}, result=error, fault="f", effects=[], status=429, failed=True)
+    call = Call(
+        number=1, operation="a", args={}, result=error, fault="f", effects=[], status=429, failed=True
+    )
     assert says_that_it_failed(result(text), [call]) is failed
 
 

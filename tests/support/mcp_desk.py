@@ -1,14 +1,14 @@
-"""An MCP server on the standard library, which starts quickly. Its arguments name its tools and its quirks."""
+"""An MCP server on the standard library. Its arguments name its tools and its quirks."""
 
 import json
 import os
+import sqlite3
 import sys
 import threading
 import time
 from http.client import HTTPConnection
 
 WORDS = sys.argv[1:]
-NOTES = {}
 
 
 def desk(method, path, body=None, timeout=5):
@@ -59,6 +59,12 @@ def shell():
     return comment()
 
 
+def get_and_count():
+    with sqlite3.connect("notes.db") as notes:
+        notes.execute("insert into reads values (1)")
+    return "Read."
+
+
 def refuses():
     raise RuntimeError("never")
 
@@ -76,6 +82,7 @@ TOOLS = {
     "dies": lambda: sys.exit("the disk is on fire"),
     "sticks": threading.Event().wait,
     "get_marking": comment,
+    "get_and_count": get_and_count,
     "get_cut": lambda: desk("GET", "tickets")["data"],
     "get_page": lambda: desk("GET", "tickets"),
     "get_waiting": lambda: desk("GET", "tickets/tkt_101", timeout=None),
@@ -96,14 +103,20 @@ def answer(method, params):
     if method == "tools/list":
         tools = [described(name) for name in WORDS if name in TOOLS] + [7] * ("nameless" in WORDS)
         place = int(params.get("cursor", 0))
-        return {"tools": tools[place : place + 2], **({"nextCursor": str(place + 2)} if tools[place + 2 :] else {})}
+        return {
+            "tools": tools[place : place + 2],
+            **({"nextCursor": str(place + 2)} if tools[place + 2 :] else {}),
+        }
     if method != "tools/call":
         return {}
     try:
         said, failed = TOOLS[params["name"]](), False
     except Exception as error:
         said, failed = repr(error), True
-    return {"content": [{"type": "text", "text": said if isinstance(said, str) else json.dumps(said)}], "isError": failed}
+    return {
+        "content": [{"type": "text", "text": said if isinstance(said, str) else json.dumps(said)}],
+        "isError": failed,
+    }
 
 
 if "crash" in WORDS:

@@ -1,17 +1,16 @@
 """A command that is an MCP server, and we its client: one run starts it and calls its tools."""
 
-import socket
-from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
-from typing import Any, NamedTuple
+from typing import Any
 
 from windtunnel.agents.experiment import ShouldStop
+from windtunnel.agents.mcp_connection import Address, Connection, Mute
 from windtunnel.agents.ports import turn_on
-from windtunnel.agents.receiver import NO_PORT, WRONG_PORT, Gone
+from windtunnel.agents.receiver import Gone
 from windtunnel.agents.work import State, Work
 from windtunnel.core.call import Ending, Problem
 from windtunnel.core.errors import UsageError
@@ -27,21 +26,13 @@ from windtunnel.services.calling import Attempt, Engine, Move, Offer, Recipe
 from windtunnel.shim.state import SERVICE_VARIABLE, real_time
 from windtunnel.transports.loop import start_thread
 from windtunnel.transports.mcp.client import Client, Refused
-from windtunnel.transports.mcp.wires import Http, Pipes, Sse
 from windtunnel.transports.timers import Timers
 from windtunnel.world.assembly import Assembly
 from windtunnel.world.ground import ground_of
 from windtunnel.world.part import Part
 
 DONE = "done"
-USUAL_PATHS = ("/mcp", "/", "/sse")
 BUSY_SECONDS = 15.0  # that we wait for work which goes on before a call, or after its result
-
-
-class Address(NamedTuple):
-    port: int = 0  # 0: stdio
-    path: str = ""
-    sse: bool = False
 
 
 @dataclass
@@ -65,7 +56,12 @@ class McpClient:
     offers: tuple[Offer, ...] = ()
     tool: str = ""
     recipe: Recipe | None = None
+    starts_with_rows: bool = False  # it writes to a SQLite file before any call
     heard: Heard | None = field(default=None, compare=False, repr=False)  # is filled in
+
+    @property
+    def says_read_only(self) -> bool:
+        return any(it.name == self.tool and it.hints.get("readOnlyHint") is True for it in self.offers)
 
     def live(self, world: Assembly, session: Session, launch: Launch, should_stop: ShouldStop) -> Ending:
         if not activity.can_be_seen():
@@ -78,14 +74,6 @@ class McpClient:
             return _Run(self, world).live(session, launch, should_stop)
 
 
-class _Mute(Exception):
-    """It runs, and is no MCP server that we can reach. This says why."""
-
-
-class _Listens(Exception):
-    pass
-
-
 class _Run:
     """The client has a thread of its own. The calls of the tool that is tested are all that the trace has."""
 
@@ -96,7 +84,6 @@ class _Run:
         self._wires = ExitStack()
         self._result: dict[str, Any] | None = None  # of the tool that is tested
         self._is_at_work = False
-        self._calm_since = real_time()
 
     def live(self, session: Session, launch: Launch, should_stop: ShouldStop) -> Ending:
         world = self._world
@@ -113,7 +100,7 @@ class _Run:
                     self._talked.exception()
         try:
             self._talked.result()
-        except _Mute as why:
+        except Mute as why:
             ended.exit_status, ended.stopped = 1, None
             ended.problems = [Problem(code="no-mcp", message=f"{why}."), *ended.problems]
         except Gone:
@@ -121,10 +108,10 @@ class _Run:
         return self._ending(ended)
 
     def _start(self, process: Process) -> None:
-        self._process, self._pipes = process, Pipes(*process.take_streams())
-        self._wires.callback(self._pipes.close)
-        self._heard.rubbish = self._pipes.rubbish
-        self._work = Work(self._world, process, self._timers)
+        self._process, self._work = process, Work(self._world, process, self._timers)
+        self._connection = Connection(process, self._work, self._gone, self._roots)
+        self._wires.callback(self._connection.close)
+        self._heard.rubbish = self._connection.printed
         self._world.join(Part(observers=[lambda call: None if self._gone.is_set() else self._work.see(call)]))
         start_thread(self._talk_and_tell, "windtunnel-mcp-client")
 
@@ -140,11 +127,11 @@ class _Run:
     def _talk(self) -> None:
         plan, heard = self._plan, self._heard
         try:
-            client = self._connect()
-            client.meanwhile, heard.rubbish = self._is_there, client.wire.rubbish
+            client, heard.address = self._connection.open(plan.address)
+            heard.rubbish = client.wire.rubbish
             heard.tools, heard.has_listed_all = client.tools()
         except Refused as refusal:
-            raise _Mute(f"it turned our client down: {refusal}") from None
+            raise Mute(f"it turned our client down: {refusal}") from None
         if not plan.tool:
             return
         self._settle((State.IDLE, State.SLEEPING, State.POLLING))  # what it does as it starts is no tool's
@@ -156,10 +143,11 @@ class _Run:
             return
         while move := plan.recipe.next(heard.history):
             if is_tested := len(heard.history) + 1 == len(plan.recipe.steps):
-                hints = next(each.hints for each in plan.offers if each.name == plan.tool)
-                arguments = self._world.trace.scrubber.by_name(move.arguments)
                 self._world.trace.header.tool = ToolUse(
-                    plan.tool, arguments, hints.get("readOnlyHint") is True
+                    plan.tool,
+                    self._world.trace.scrubber.by_name(move.arguments),
+                    plan.says_read_only,
+                    owns_the_rows=not (plan.starts_with_rows or heard.history),
                 )
                 self._world.path.closed = False
             self._call(client, move, is_tested=is_tested)
@@ -188,71 +176,6 @@ class _Run:
                 self._is_at_work = len(states) == 1
                 return
             pause = min(pause * 1.5, 0.01)
-
-    def _is_there(self) -> None:
-        if self._gone.is_set():
-            self._pipes.drain()
-            raise Gone
-
-    def _connect(self) -> Client:
-        """On stdio, unless it opens a port and leaves our greeting unanswered."""
-        known = self._plan.address
-        client = Client(self._pipes, self._roots, self._is_there if known else self._has_no_port)
-        if not (known and known.port):
-            with suppress(_Listens):
-                client.greet()
-                self._heard.address = Address()
-                return client
-        refusals = []
-        for address, connect in self._places(known):
-            wire = (Sse if address.sse else Http)(connect, address.port, address.path)
-            self._wires.callback(wire.close)
-            try:
-                (client := Client(wire, self._roots, self._is_there)).greet()
-            except Refused as refusal:
-                refusals.append(str(refusal))
-            else:
-                self._heard.address = address
-                return client
-        raise _Mute(f"it listens, but {refusals[0].strip()}. Say where it serves MCP: --mcp-url :PORT/PATH")
-
-    def _has_no_port(self) -> None:
-        self._is_there()
-        if (calm := self._calm()) > 0.2 and activity.listening(self._process.members()):
-            raise _Listens
-        if calm > NO_PORT:
-            raise _Mute("it neither answered `initialize` on stdio nor opened a port")
-
-    def _calm(self) -> float:
-        """For how many seconds it has done nothing, but for the ticks of its timers."""
-        if all(self._work.state(exactly=True) in (State.WORKING, State.CALLING) for _ in range(3)):
-            self._calm_since = real_time()
-        return real_time() - self._calm_since
-
-    def _places(self, known: Address | None) -> Iterator[tuple[Address, Callable[[], socket.socket]]]:
-        """Only ports of the server's own count, so nothing is ever sent to another program."""
-        while not (ports := activity.listening(self._process.members())) or (
-            known and known.port not in ports
-        ):
-            self._gone.wait(0.01)
-            self._is_there()
-            if known and self._calm() > (WRONG_PORT if ports else NO_PORT):
-                others = f", but on {', '.join(map(str, sorted(ports)))}" if ports else ""
-                raise _Mute(f"it does not listen on port {known.port}{others}")
-        for port in [known.port] if known else sorted(ports):
-
-            def connect(place: tuple[str, int] = (ports[port], port)) -> socket.socket:
-                link = self._process.new_socket(socket.AF_INET6 if ":" in place[0] else socket.AF_INET)
-                try:
-                    link.connect(place)
-                except OSError:
-                    link.close()
-                    raise
-                return link
-
-            paths = [known.path] if known and known.path else USUAL_PATHS
-            for sse in (True,) if known and known.sse else (False, True):
-                yield from ((Address(port, path, sse), connect) for path in paths)
 
     def _ending(self, ended: Ending) -> Ending:
         """A model sees the result, and nothing of the server's log."""

@@ -4,7 +4,8 @@ import re
 from dataclasses import replace
 
 from windtunnel.agents.command import Command
-from windtunnel.agents.mcp_client import Address, McpClient
+from windtunnel.agents.mcp_client import McpClient
+from windtunnel.agents.mcp_connection import Address
 from windtunnel.cli.confinement import refuse_unconfined_tools
 from windtunnel.cli.tasks import Given
 from windtunnel.core.errors import UsageError
@@ -25,7 +26,5 @@ def _address(url: str | None) -> Address | None:
     if url is None:
         return None
     if not (found := _URL.fullmatch(url)) or not 0 < int(found[1]) < 65536:
-        raise UsageError(
-            f"--mcp-url {url[:200]!r}: it is a port of the command that is started, and a path, as in :8000/mcp."
-        )
+        raise UsageError(f"--mcp-url {url[:200]!r}: give a port of the command and a path, as in :8000/mcp.")
     return Address(int(found[1]), found[2] or "")

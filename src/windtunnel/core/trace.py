@@ -25,6 +25,7 @@ class ToolUse(msgspec.Struct):
     name: str
     arguments: dict[str, Any]
     read_only: bool = False  # by its own word
+    owns_the_rows: bool = False  # nothing else in the run writes to SQLite files
 
 
 class Header(msgspec.Struct, kw_only=True, omit_defaults=True):

@@ -2,21 +2,24 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import as_completed
 from dataclasses import dataclass, replace
 from threading import Event
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from windtunnel.agents.experiment import Experiment
 from windtunnel.core.errors import UsageError, suggest
 from windtunnel.core.wording import count
 from windtunnel.experiments.hunt import Progress, Search, hunt_within_a_job
-from windtunnel.experiments.mcp_tools import Learnt, Server, learn, meet
-from windtunnel.experiments.results import Finding, Gap, HuntResult, Note, ToolTried
+from windtunnel.experiments.mcp_server import Server, meet
+from windtunnel.experiments.mcp_tools import Learnt, learn, not_working
+from windtunnel.experiments.results import Finding, HuntResult, Note, ToolTried
 from windtunnel.experiments.scope import Scope
 from windtunnel.judge.codes import Verdict
-from windtunnel.services.calling import Outcome
 from windtunnel.workers.spread import LOST, Spread, Workers
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -55,11 +58,9 @@ def hunt_tools(
             result.interrupted = True
     for listed in (result.findings, result.what_if):
         listed.sort(key=lambda finding: (finding.what_if, finding.verdict.severity))
-    result.notes, result.unseen, result.untried = (
-        [*dict.fromkeys(result.notes)],
-        [*dict.fromkeys(result.unseen)],
-        [*dict.fromkeys(result.untried)],
-    )
+    result.notes = [*dict.fromkeys(result.notes)]
+    result.unseen = [*dict.fromkeys(result.unseen)]
+    result.untried = [*dict.fromkeys(result.untried)]
     result.seconds = time.monotonic() - start
     return result
 
@@ -81,7 +82,8 @@ def _hunt(
     work = _Work(server, replace(search, spread=replace(spread, jobs=1) if apart else spread))
     experiment.prepare_databases()
     with Workers(work, Spread(jobs=spread.jobs if apart else 1)) as workers:
-        learnt = [it or _lost(name) for name, it in zip(names, _each(workers, names), strict=True)]
+        by_name = dict(_as_they_end(workers, names))
+        learnt = [by_name[name] or _lost(name) for name in names]
         for each in learnt:
             result.tools.append(each.tool)
             result.notes += (note for note in each.notes if not _is_told(note, result))
@@ -89,25 +91,34 @@ def _hunt(
             result.findings += filter(None, [each.hang])
         chosen = _with_calls_to_break(learnt, search, result)
         progress(result, len(chosen))
-        for done, (each, part) in enumerate(zip(chosen, _each(workers, chosen), strict=True), 1):
-            _add(part or HuntResult(stopped=LOST), each.tool, result)
-            if result.interrupted:
-                return
-            progress(result, len(chosen) - done)
+        parts: dict[str, HuntResult] = {}
+        so_far = HuntResult(result.baselines[:], findings=result.findings[:], tools=result.tools)
+        try:
+            for each, part in _as_they_end(workers, chosen):
+                parts[each.tool.name] = part or HuntResult(stopped=LOST)
+                _add(parts[each.tool.name], each.tool, so_far)
+                if so_far.interrupted:
+                    return
+                progress(so_far, len(chosen) - len(parts))
+        finally:  # in the server's order, whichever ended first
+            for tool in (each for each in result.tools if each.name in parts):
+                _add(parts[tool.name], tool, result)
+    if not (any(each.operations for each in result.tools) or result.unseen or result.findings):
+        result.stopped = (
+            "No tool made a call that reached the world, so there is nothing to break. "
+            "Does this server call a service over the network?"
+        )
 
 
-def _each(workers: Workers, tasks: Sequence[Any]) -> Iterator[Any]:
-    for batch in [workers.submit([task]) for task in tasks]:
-        yield workers.results(batch)[0]
+def _as_they_end(workers: Workers, tasks: Sequence[T]) -> Iterator[tuple[T, Any]]:
+    batches = [workers.submit([task]) for task in tasks]
+    futures = {each.future: each for each in batches if each.future}
+    for batch in map(futures.__getitem__, as_completed(futures)) if futures else batches:
+        yield batch.tasks[0], workers.results(batch)[0]
 
 
 def _lost(name: str) -> Learnt:
-    return Learnt(ToolTried(name, False, 0), gap=_not_working(name, LOST))
-
-
-def _not_working(name: str, why: str) -> Gap:
-    problem = Outcome(name, 0, why).gap()
-    return Gap(problem.code, problem.message, name)
+    return Learnt(ToolTried(name, False, 0), gap=not_working(name, LOST))
 
 
 def _is_told(note: Note, result: HuntResult) -> bool:
@@ -115,7 +126,7 @@ def _is_told(note: Note, result: HuntResult) -> bool:
 
 
 def _with_calls_to_break(learnt: list[Learnt], search: Search, result: HuntResult) -> list[Learnt]:
-    calling = [each for each in learnt if each.client and each.tool.operations]
+    calling = [each for each in learnt if each.tool.operations or each.is_suspect]
     operations = {name for each in calling for name in each.tool.operations}
     unmatched = [glob for glob in search.only if not any(map(Scope([glob]).has, operations))]
     texts = [
@@ -124,12 +135,9 @@ def _with_calls_to_break(learnt: list[Learnt], search: Search, result: HuntResul
     if texts and len(texts) == len(search.only) and search.alone:
         raise UsageError(texts[0])
     result.notes += (Note("unmatched-only", text) for text in texts)
-    if not (calling or result.unseen):
-        result.stopped = (
-            "No tool made a call that reached the world, so there is nothing to break. "
-            "Does this server call a service over the network?"
-        )
-    return [each for each in calling if any(map(Scope(search.only).has, each.tool.operations))]
+    return [
+        each for each in calling if not search.only or any(map(Scope(search.only).has, each.tool.operations))
+    ]
 
 
 def _add(part: HuntResult, tool: ToolTried, whole: HuntResult) -> None:
@@ -159,6 +167,6 @@ def _add(part: HuntResult, tool: ToolTried, whole: HuntResult) -> None:
             whole.notes.append(note._replace(text=f"{tool.name}: {note.text}") if note.about else note)
     # One that calls only a model has nothing to break, unless that is asked for.
     if part.stopped and (part.baseline_failed or not part.baselines):
-        whole.unseen.append(_not_working(tool.name, f"{part.stopped[0].lower()}{part.stopped[1:]}"))
+        whole.unseen.append(not_working(tool.name, f"{part.stopped[0].lower()}{part.stopped[1:]}"))
     elif part.stopped and part.baselines[0]:
         whole.untried.append(Note("model-faults", "faults on model calls (--model-faults)"))

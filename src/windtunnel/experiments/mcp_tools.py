@@ -1,123 +1,71 @@
-"""Getting to know an MCP server: the variables that it needs, its tools, and a call of each that works."""
+"""Finding a call of an MCP server's tool that works."""
 
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from threading import Event
-from typing import Any
 
-from windtunnel.agents.command import Command, for_one_tool
 from windtunnel.agents.experiment import Experiment
 from windtunnel.agents.mcp_client import Heard, McpClient
 from windtunnel.agents.watchdog import Limits
-from windtunnel.core.errors import UsageError, suggest
+from windtunnel.core.errors import UsageError
 from windtunnel.core.json_text import json_text
-from windtunnel.core.stderr import last_error
 from windtunnel.core.trace import ToolUse
 from windtunnel.core.wording import excerpt
 from windtunnel.experiments.discovery.variables import Variables
-from windtunnel.experiments.forking import Forks, carried_out
+from windtunnel.experiments.mcp_server import (
+    MOST_CALLS,
+    MOST_STARTS,
+    Server,
+    client_of,
+    command_of,
+    meet,
+    notes_on,
+    run_and_hear,
+    why_it_ended,
+    with_client,
+)
 from windtunnel.experiments.results import Finding, Gap, Note, ToolTried
 from windtunnel.experiments.run import finding_from
 from windtunnel.judge.judgement import Judgement, ending_of
 from windtunnel.judge.trace import Trace
-from windtunnel.sandbox.recipe import Forking, Recipe
-from windtunnel.services.calling import Offer, Outcome
-from windtunnel.transports.mcp.client import MOST_PAGES
+from windtunnel.sandbox.recipe import Forking
+from windtunnel.services.calling import Attempt, Outcome, Recipe
 from windtunnel.workers.spread import Spread
 
-START_SECONDS = 120
 TOOL_SECONDS = 45  # for a start and the calls that make one tool work
-MOST_STARTS = 10  # each of which may name one more variable
-MOST_CALLS = 5000
-
-
-@dataclass
-class Server:
-    experiment: Experiment  # with its address, its tools, and the variables that it needs to start
-    trace: Trace
-    has_started: bool
-    stopped: str | None = None  # why it cannot be hunted
-    notes: list[Note] = field(default_factory=list)
-    gaps: list[Gap] = field(default_factory=list)
-    recipe: Recipe | None = None  # for its forks
-
-    @property
-    def tools(self) -> list[str]:
-        return [each.name for each in _client_of(self.experiment).offers]
-
-    def matching(self, globs: Sequence[str]) -> list[str]:
-        for glob in globs:
-            if not any(fnmatchcase(name, glob) for name in self.tools):
-                raise UsageError(
-                    f"--tool {glob!r} matches no tool of the server. {suggest(glob, self.tools)}"
-                )
-        return [name for name in self.tools if not globs or any(fnmatchcase(name, it) for it in globs)]
 
 
 @dataclass
 class Learnt:
     tool: ToolTried
-    client: McpClient | None = None  # that makes its call, if it works
+    client: McpClient | None = None  # that makes its call: one that works, or hangs
     variables: dict[str, str] = field(default_factory=dict)  # made up for it alone
     notes: list[Note] = field(default_factory=list)
     gap: Gap | None = None
     hang: Finding | None = None
+    is_suspect: bool = False  # it says that it only reads, and rows of a SQLite file changed
 
     def within(self, experiment: Experiment) -> Experiment:
         assert self.client
-        return _with(experiment, self.client, self.variables)
+        limited = replace(experiment, timeout=experiment.timeout or TOOL_SECONDS) if self.hang else experiment
+        return with_client(limited, self.client, self.variables)
 
 
-def meet(experiment: Experiment, spread: Spread) -> Server:
-    """Start it until it lists its tools, or names no more variables."""
-    command = _command_of(experiment)
-    variables = Variables(command.launch.command, command.launch.env)
-    for _ in range(MOST_STARTS):
-        forks = Forks(experiment, spread)
-        client, forking = _client_of(experiment), forks.for_next_run()
-        limits = Limits(experiment.timeout or START_SECONDS, MOST_CALLS)
-        trace, heard = _run(_with(experiment, client, variables.made_up), limits, forking)
-        complaint = "\n".join([*heard.rubbish, ending_of(trace).errors])
-        # Some offer only the tools that they have a key for.
-        if heard.tools or not (variables.learn_from(complaint) or variables.guess_the_keys()):
-            break
-    forks.hear(forking)
-    offers = _offers(heard.tools or [])
-    client = replace(client, address=heard.address, offers=tuple(offers.values()))
-    server = Server(
-        _with(experiment, client, variables.made_up), trace, heard.tools is not None, recipe=forks.recipe
-    )
-    name = f"the MCP server `{excerpt(command.shown().line(), 80)}`"
-    server.notes = [*_notes(variables.made_up, heard, trace, name), *forks.notes]
-    if heard.tools is None:
-        server.stopped = f"T{name[1:]} did not start: {_why_it_ended(trace)}"
-    elif not offers:
-        server.stopped = f"T{name[1:]} offers no tools, so there is nothing to hunt."
-    for place, each in enumerate(heard.tools or (), 1):
-        if not _name_of(each):
-            shown = trace.scrubber.text(excerpt(json_text(each), 100))
-            text = f"tool {place} in the list of {name} has no name, so it was not tested: {shown}"
-            server.gaps.append(Gap("tool-not-working", text, f"#{place}"))
-    if not heard.has_listed_all:
-        text = f"the list of tools of {name} goes round in a circle, or past {MOST_PAGES} pages. The rest is unseen."
-        server.gaps.append(Gap("tool-not-working", text, "tools/list"))
-    return server
+def not_working(tool: str, why: str) -> Gap:
+    problem = Outcome(tool, 0, why).gap()
+    return Gap(problem.code, problem.message, tool)
 
 
 def learn(server: Server, tool: str, cancelled: Event | None = None) -> Learnt:
     """In a world of its own, so that the call is the same whichever other tools are hunted."""
-    experiment, command = server.experiment, _command_of(server.experiment)
-    variables = Variables(command.launch.command, command.launch.env)
-    client, limits = (
-        replace(_client_of(experiment), tool=tool),
-        Limits(experiment.timeout or TOOL_SECONDS, MOST_CALLS),
-    )
-    tries = 0
+    experiment, launch = server.experiment, command_of(server.experiment).launch
+    variables, client = Variables(launch.command, launch.env), replace(client_of(experiment), tool=tool)
+    limits, tries = Limits(experiment.timeout or TOOL_SECONDS, MOST_CALLS), 0
     for _ in range(MOST_STARTS):
         forking = Forking(server.recipe) if server.recipe else None
-        trace, heard = _run(_with(experiment, client, variables.made_up), limits, forking, cancelled)
+        trying = with_client(experiment, client, variables.made_up)
+        trace, heard = run_and_hear(trying, limits, forking, cancelled)
         own = [each for each in heard.history if each.tool == tool]
         tries += len(own)
         if (recipe := heard.engine and heard.engine.recipe(tool, heard.history)) or not heard.engine:
@@ -125,38 +73,63 @@ def learn(server: Server, tool: str, cancelled: Event | None = None) -> Learnt:
         if heard.unanswered and heard.unanswered.tool != tool:  # one that was only meant to help
             others = (each for each in client.offers if each.name != heard.unanswered.tool)
             client = replace(client, offers=tuple(others))
-            continue
-        said = "\n".join([*(json_text(each.result) for each in own[-1:]), ending_of(trace).errors])
-        is_about_a_key = not any(each.behind for each in own) or any(
-            call.status in (401, 403) for each in own for call in each.behind
-        )
-        if not (variables.learn_from(said) or (own and is_about_a_key and variables.guess_the_keys())):
+        elif not _learn_a_variable(variables, own, trace):
             break
     learnt = Learnt(ToolTried(tool, False, tries), variables=variables.made_up)
-    name = f"the MCP server `{excerpt(command.shown().line(), 80)}`"
-    learnt.notes = _notes(variables.made_up if recipe else {}, heard, trace, name)
+    learnt.notes = notes_on(variables.made_up if recipe else {}, heard, trace, server.name)
     if recipe:
-        *before, last = recipe.steps
-        learnt.client = replace(client, recipe=recipe)
-        arguments = trace.scrubber.by_value(json_text(trace.scrubber.by_name(last.arguments)))
-        operations = tuple(dict.fromkeys(trace[call.number - 1].operation for call in last.behind))
-        learnt.tool = ToolTried(tool, True, tries, arguments, tuple(each.tool for each in before), operations)
-        return learnt
-    ending, outcome = ending_of(trace), heard.engine and heard.engine.outcome(tool, heard.history)
-    if (
-        heard.unanswered
-        and ending.stopped == "timeout"
-        and not any(it.gap or it.fatal for it in ending.problems)
-    ):
-        trace.header.tool = ToolUse(tool, trace.scrubber.by_name(heard.unanswered.arguments))
-        hung = Judgement.of("hung", f"gave no result within {limits.seconds:g} s")
-        learnt.hang = finding_from(hung, (), trace, _with(experiment, client, {}))
-        learnt.hang.confirmed = False
-    if heard.unanswered or not outcome:
-        outcome = Outcome(tool, tries, f"the server gave no result: {_why_it_ended(trace)}")
-    problem = outcome.gap()
-    learnt.gap = Gap(problem.code, trace.scrubber.text(problem.message), tool)
+        _take(learnt, replace(client, recipe=recipe), trace, server)
+    elif heard.engine and not heard.unanswered:
+        learnt.gap = not_working(tool, trace.scrubber.text(heard.engine.outcome(tool, heard.history).why_not))
+    else:
+        learnt.gap = not_working(tool, f"the server gave no result: {why_it_ended(trace)}")
+        _see_if_it_hangs(learnt, client, trace, heard, experiment)
     return learnt
+
+
+def _learn_a_variable(variables: Variables, own: list[Attempt], trace: Trace) -> bool:
+    said = "\n".join([*(json_text(each.result) for each in own[-1:]), ending_of(trace).errors])
+    behind = [call for each in own for call in each.behind]
+    may_lack_a_key = bool(own) and (not behind or any(call.status in (401, 403) for call in behind))
+    return variables.learn_from(said) or (may_lack_a_key and variables.guess_the_keys())
+
+
+def _take(learnt: Learnt, client: McpClient, trace: Trace, server: Server) -> None:
+    assert client.recipe
+    *before, last = client.recipe.steps
+    ending, at_start = ending_of(trace), ending_of(server.trace)
+    known = {(each.code, each.operation) for each in at_start.problems}
+    # With no call there is no hunt, which would find out that the world has failed it.
+    for problem in () if last.behind else ending.problems:
+        is_unseen = problem.gap and problem.code != "output-not-compared"
+        if (
+            (problem.fatal or is_unseen)
+            and not problem.call
+            and (problem.code, problem.operation) not in known
+        ):
+            learnt.gap = not_working(client.tool, problem.message)
+            return
+    learnt.client, learnt.is_suspect = client, client.says_read_only and bool(ending.rows)
+    learnt.tool = learnt.tool._replace(
+        works=True,
+        arguments=trace.scrubber.by_value(json_text(trace.scrubber.by_name(last.arguments))),
+        after=tuple(each.tool for each in before),
+        operations=tuple(dict.fromkeys(trace[call.number - 1].operation for call in last.behind)),
+    )
+
+
+def _see_if_it_hangs(
+    learnt: Learnt, client: McpClient, trace: Trace, heard: Heard, experiment: Experiment
+) -> None:
+    """Not if it is known to sleep, or the world failed it."""
+    ending, move = ending_of(trace), heard.unanswered
+    if not move or ending.stopped != "timeout" or any(each.gap or each.fatal for each in ending.problems):
+        return
+    learnt.client = replace(client, recipe=Recipe((*heard.history, Attempt(*move, None))))
+    trace.header.tool = ToolUse(client.tool, trace.scrubber.by_name(move.arguments))
+    hung = Judgement.of("hung", f"gave no result within {experiment.timeout or TOOL_SECONDS:g} s")
+    learnt.hang = finding_from(hung, (), trace, learnt.within(experiment))
+    learnt.hang.confirmed = False
 
 
 def with_one_tool(experiment: Experiment, globs: Sequence[str]) -> Experiment:
@@ -168,75 +141,6 @@ def with_one_tool(experiment: Experiment, globs: Sequence[str]) -> Experiment:
         if len(tools := server.matching(globs)) > 1:
             raise UsageError(f"name one tool with --tool: {excerpt(shlex.join(tools), 600)}")
         learnt = learn(server, tools[0])
-    if learnt.gap:
-        raise UsageError(f"{tools[0]} {learnt.hang.summary}." if learnt.hang else learnt.gap.text)
+    if learnt.gap and not learnt.client:
+        raise UsageError(learnt.gap.text)
     return replace(learnt.within(server.experiment), world=experiment.world)
-
-
-def _run(
-    experiment: Experiment, limits: Limits, forking: Forking | None, cancelled: Event | None = None
-) -> tuple[Trace, Heard]:
-    def work(each: Experiment) -> tuple[Trace, Heard]:
-        client = replace(_client_of(each), heard=(heard := Heard()))
-        return _with(each, client, {}).run((), limits, cancelled), heard
-
-    return carried_out(work, experiment, forking)
-
-
-def _command_of(experiment: Experiment) -> Command:
-    assert isinstance(experiment.subject, Command)
-    return experiment.subject
-
-
-def _client_of(experiment: Experiment) -> McpClient:
-    client = _command_of(experiment).client
-    assert client
-    return client
-
-
-def _with(experiment: Experiment, client: McpClient, variables: dict[str, str]) -> Experiment:
-    command = _command_of(experiment)
-    launch = replace(command.launch, env={**variables, **command.launch.env})
-    options = for_one_tool(command.replay_options, client.tool) if client.tool else command.replay_options
-    return replace(experiment, subject=replace(command, client=client, launch=launch, replay_options=options))
-
-
-def _name_of(listed: Any) -> str:
-    name = listed.get("name") if isinstance(listed, dict) else None
-    return name if isinstance(name, str) else ""
-
-
-def _offers(listed: list[Any]) -> dict[str, Offer]:
-    offers: dict[str, Offer] = {}
-    for each in filter(_name_of, listed):
-        hints = each["annotations"] if isinstance(each.get("annotations"), dict) else {}
-        offer = Offer(each["name"], str(each.get("description") or ""), each.get("inputSchema", {}), hints)
-        offers.setdefault(offer.name, offer)
-    return offers
-
-
-def _notes(made_up: dict[str, str], heard: Heard, trace: Trace, name: str) -> list[Note]:
-    notes = [
-        Note(
-            "made-up-variable",
-            f"{each} is not set, so the server got a dummy. --env {each}=VALUE gives another.",
-        )
-        for each in made_up
-    ]
-    if heard.rubbish:
-        text = f"{name} prints what is no message, which breaks strict clients. Log to stderr: "
-        notes.append(Note("not-a-message", f'{text}"{trace.scrubber.text(heard.rubbish[0])}"'))
-    return notes
-
-
-def _why_it_ended(trace: Trace) -> str:
-    ending = ending_of(trace)
-    how = "the time ran out (--timeout)." if ending.stopped else f"it exited {ending.exit_status}."
-    said = last_error(ending.errors, 300)
-    hints = (
-        each.message
-        for each in ending.problems
-        if each.code == "hidden-file" or (each.fatal and each.code != "no-mcp")
-    )
-    mute = next((each.message for each in ending.problems if each.code == "no-mcp"), None)
-    return " ".join([mute or how, *([f'Its last words: "{said}"'] if said else []), *hints])

@@ -69,7 +69,8 @@ def advice_for(judgement: Judgement, faults: Sequence[Fault], trace: CallLog) ->
         if code != "unread-pages":
             return ""
         otherwise = "hand the cursor on" if trace.tool else "fail"
-        return f"page to the end, or {otherwise}. If a part is all it needs: --allow unread-pages@{judgement.about}"
+        allow = f"--allow unread-pages@{judgement.about}"
+        return f"page to the end, or {otherwise}. If a part is all it needs: {allow}"
     if advice := next((_BY_FAULT[fault.name] for fault in faults if fault.name in _BY_FAULT), ""):
         return advice
     if judgement.verdict not in (Verdict.SILENT, Verdict.HARM):

@@ -18,7 +18,9 @@ from windtunnel.judge.values import is_telling
 
 SHORTEST_QUOTE = 8  # characters of a vendor's error
 _OF_AN_ERROR = re.compile(r"error|message|detail|reason|code|title", re.IGNORECASE)
-_A_LIMIT = re.compile(r"(?:page_?)?(?:limit|size|count)|per_?page|(?:max|num|top)_?(?:results|items|n|k)?|n", re.I)
+_A_LIMIT = re.compile(
+    r"(?:page_?)?(?:limit|size|count)|per_?page|(?:max|num|top)_?(?:results|items|n|k)?|n", re.I
+)
 _MORE = re.compile(
     r"\bmore\b|truncat|next.?page|\bcursor\b|page.?token|incomplete|partial|\bfirst \d|\d of \d",
     re.I,
@@ -31,8 +33,8 @@ def text_of(result: dict[str, Any]) -> str:
     if structured is None:
         return "\n".join(texts)
     data, notes = data_in(result)
-    if notes and (notes.field or notes.text_in) and len(structured) == 1:  # the SDK's wrapping of the text
-        return "\n".join(texts)
+    if notes and (notes.field or notes.text_in) and len(structured) == 1:
+        return "\n".join(texts)  # the SDK has wrapped them
     is_a_copy = data_in({"content": result.get("content")})[0] == data
     return "\n".join(texts if is_a_copy else [*texts, json_text(structured)])
 
@@ -88,15 +90,18 @@ def tells_of_more(trace: CallLog, last: Call, records: Collection[Any]) -> bool:
 
 
 def _limits(arguments: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    return (
-        it for it in arguments.items() if _A_LIMIT.fullmatch(it[0])
-    )
+    return (it for it in arguments.items() if _A_LIMIT.fullmatch(it[0]))
 
 
 def writes_of_a_reader(trace: CallLog) -> Iterator[Doubt]:
     """Clients run a tool that says it only reads without asking their user."""
+    if (use := trace.header.tool) is None or not use.read_only:
+        return
+    if use.owns_the_rows and trace.ending and (rows := trace.ending.rows):
+        summary = f"says readOnlyHint, and changed the table {rows[0].table} of {rows[0].database}"
+        yield Doubt(rows[0].table, summary, (), sure=True)
     told = set()
-    for call in trace if trace.header.tool and trace.header.tool.read_only else ():
+    for call in trace:
         is_a_write = call.effects and call.tier != Tier.READ and not (call.model or call.rolled_back)
         if is_a_write and call.source != Source.STANDIN and call.operation not in told:
             told.add(call.operation)

@@ -118,7 +118,8 @@ def notes(word: str, texts: Sequence[str], paint: Paint) -> list[str]:
 
 def baseline_report(result: HuntResult, paint: Paint = plain) -> str:
     if result.tools:
-        title = f"Without faults: {sum(each.works for each in result.tools)} of {count(len(result.tools), 'tool')} work"
+        working = sum(each.works for each in result.tools)
+        title = f"Without faults: {working} of {count(len(result.tools), 'tool')} work"
         return "\n".join(
             [title, *indented(safe(tool_lines(result))), *notes("warning", result.warnings, paint)]
         )

@@ -100,7 +100,7 @@ class Process:
                     each.close()
 
     def take_streams(self) -> tuple[int, int]:
-        """Its stdin and stdout, for the caller to use and close. Call it before `watch`, which then skips them."""
+        """Its stdin and stdout, for the caller to use and close. A later `watch` leaves them alone."""
         stdin, stdout = self._child.stdin, self._child.stdout
         assert stdin and stdout
         self._pipes.discard(stdout.fileno())

@@ -16,9 +16,9 @@ _ENTRY_POINT = re.compile(rb"^from (\w+)[\w.]* import \w+$", re.MULTILINE)
 
 def sources_of(command: Sequence[str]) -> list[Path]:
     files = [Path(each) for each in command if os.path.isfile(each)]
-    if not (found := command and shutil.which(command[0])):
+    if not command or not (found := shutil.which(command[0])):
         return files
-    program, folders = Path(found).absolute(), []
+    program, folders = Path(found).absolute(), list[Path]()
     for file in (each.resolve() for each in (program, *files)):
         if "node_modules" in file.parts:
             folders += islice((each for each in file.parents if (each / "package.json").is_file()), 1)
