@@ -1,6 +1,6 @@
 """The arguments of one call: which parameters to fill, and with values that agree."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ from windtunnel.builtin.schemas import Flat, Schema, SchemaError, fits, flatten,
 from windtunnel.core.shapes import Path
 from windtunnel.services.calling.lessons import Place
 from windtunnel.services.calling.nouns import likeness, noun, stems
-from windtunnel.services.calling.prose import documented, examples, quoted
+from windtunnel.services.calling.prose import documented, examples, missing_from
 from windtunnel.services.calling.references import SURE, Choice, Kinds, kinds_wanted
 from windtunnel.services.calling.slots import Slot
 from windtunnel.services.calling.tools import Act, Tool
@@ -16,6 +16,7 @@ from windtunnel.services.calling.values import Sources, asked_for, candidates, i
 
 MOST_SLOTS = 200  # that are chosen with care in one call. The rest are only valid
 _DEEPEST = 8
+_SIDES = frozenset("from to head base source destination".split())
 _MOST_CANDIDATES = 60
 _NEVER_UNASKED = frozenset("cc bcc dry force token secret password callback idempotency".split())
 
@@ -89,31 +90,42 @@ class _Filler:
         return Slot(self._tool, path, schema, flat, str(told)[:2_000])
 
     def _scalar(self, slot: Slot) -> Any:
-        shunned = self._lessons.shunned.get(slot.place, set())
-        twins = {str(each.choice.value) for each in self.picks if each.slot.place == slot.place}
-        later = [each for each in self._earlier[len(self.picks) + 1 :]]
-        others = [each.choice for each in (*self.picks, *later) if each.slot.place != slot.place]
-        # "From" and "to" are not the same thing.
-        twins |= {
-            str(each.choice.value)
-            for each in self.picks
-            if each.kinds
-            and {"from", "to", "head", "base"} & {word for name in slot.place for word in noun(name)}
-        }
+        later = self._earlier[len(self.picks) + 1 :]
+        related = (each for each in (*self.picks, *later) if each.slot.place != slot.place)
+        others = [
+            each.choice
+            for each in related
+            if not (slot.index and each.slot.index != slot.index and len(each.slot.path) > 1)
+        ]
         found = islice(candidates(slot, self._sources, self._arguments, others), _MOST_CANDIDATES)
-        spare = None
-        for each in found:
-            if each.value is not None and (value := slot.accepted(each.value)) is not None:
-                spare = spare or each._replace(value=value)
-                if str(value) not in shunned and str(value) not in twins:
-                    spare = each._replace(value=value) if each.thing or not (twins and spare.thing) else spare
-                    break
-        choice = spare or Choice(_least(self._tool, slot.schema, self._sources))
+        valid = (
+            each._replace(value=value)
+            for each in found
+            if each.value is not None and (value := slot.accepted(each.value)) is not None
+        )
+        choice = self._best(slot, valid) or Choice(_least(self._tool, slot.schema, self._sources))
         is_reference = is_about_a_thing(slot, self._sources.known)
         self.picks.append(Pick(slot, choice, kinds_wanted(slot, self._arguments) if is_reference else {}))
         if slot.place:
             self._arguments.setdefault(slot.place, choice.value)
         return choice.value
+
+    def _best(self, slot: Slot, valid: Iterator[Choice]) -> Choice | None:
+        """The first that was neither refused nor used in this call. A real thing goes before a made-up one."""
+        is_a_side = any(word in _SIDES for name in slot.place for word in noun(name))
+        used = {
+            str(each.choice.value)
+            for each in self.picks
+            if each.choice.thing and (each.slot.place == slot.place or is_a_side)
+        }
+        shunned = self._lessons.shunned.get(slot.place, set())
+        passed: list[Choice] = []
+        for each in valid:
+            if str(each.value) not in shunned and str(each.value) not in used:
+                real = [one for one in passed if one.match >= SURE > each.match and str(one.value) in used]
+                return real[0] if real else each
+            passed.append(each)
+        return passed[0] if passed else None
 
     def _array(self, slot: Slot) -> list[Any]:
         rules = slot.flat.keywords
@@ -165,10 +177,9 @@ class _Filler:
         if lessons.breadth == 2:
             chosen += [each for each in spare if each.is_time or not tool.reads][:12]
         chosen += [each for each in spare if self._is_asked_for(each)]
-        if not owner.path and not tool.makes and not any(self._names_the_subject(each) for each in needed):
-            is_a_listing = tool.reads and not tool.name.lower().rstrip("s").endswith(tool.words[-1:] or "")
-            if not (is_a_listing or (tool.reads and (tool.name.endswith("s") or "list" in tool.words))):
-                chosen += [each for each in spare if self._names_the_subject(each)][:1]
+        is_about_one = not (owner.path or tool.makes or tool.lists)
+        if is_about_one and not any(map(self._names_the_subject, needed)):
+            chosen += [each for each in spare if self._names_the_subject(each)][:1]
         if tool.reads:
             chosen += [each for each in spare if each.is_query and "search" in tool.words and not owner.path][
                 :1
@@ -183,7 +194,7 @@ class _Filler:
     def _names_the_subject(self, slot: Slot) -> bool:
         if not is_about_a_thing(slot, self._sources.known):
             return False
-        return not slot.stem or likeness(slot.stem, self._tool.subject) > 0.5
+        return not slot.stem or likeness(slot.stem, self._tool.subject[: len(slot.stem)]) > 0.5
 
     def _is_asked_for(self, slot: Slot) -> bool:
         sources = self._sources
@@ -229,14 +240,14 @@ class _Filler:
         ]
         things = [each for kind in (*kinds, tool.subject) for each in known.of_kind(kind)]
         spelt = [name for each in things[:1] for name in each.spellings if _is_free_text(name)]
-        told = [each for each in quoted(self._lessons.told) if each.isidentifier()]
+        told = missing_from(slot.name, self._lessons.told)
         blamed = {place[-1] for place in self._lessons.ignored}
-        names = [each for each in (*spelt, *told) if each not in blamed and each not in slot.place]
+        names = told[:8] or [each for each in spelt if each not in blamed][:1]
         if tool.reads or slot.flat.keywords.get("additionalProperties") is False:
             return {}
         inner = slot.flat.keywords.get("additionalProperties")
         inner = inner if isinstance(inner, dict) and inner else _TEXT
-        return {name: self.fill(inner, (*slot.path, name), "") for name in names[:1]}
+        return {name: self.fill(inner, (*slot.path, name), "") for name in dict.fromkeys(names)}
 
 
 _TEXT: Schema = {"type": "string"}

@@ -44,7 +44,9 @@ class Engine:
         steps = self._steps(history)
         services = {call.operation.partition(".")[0] for each in history for call in each.behind}
         on_record = [each for each in self._on_record if not services or each.service in services]
-        sources = Sources(self._ground, Knowledge(steps, on_record), Prompt(self._prompt))
+        sources = Sources(
+            self._ground, Knowledge(steps, on_record, self._tools.values()), Prompt(self._prompt)
+        )
         good = {each.tool.name for each in steps if each.grade == Grade.GOOD}
         thin = Counter(each.tool.name for each in steps if each.grade == Grade.THIN)
         # What is deleted last may hold what is deleted first, so tools with longer names go first.
@@ -124,7 +126,7 @@ class Engine:
         """The records stand in only for what no tool gives."""
         tools = self._tools.values()
         for on_record in (False, True):
-            known = Knowledge(steps, self._on_record if on_record else ())
+            known = Knowledge(steps, self._on_record if on_record else (), tools)
             planner = Planner(tools, Sources(self._ground, known, goal.prompt), may_make=False)
             move = planner.towards(goal.tool)
             if move is None or not planner.guessed:

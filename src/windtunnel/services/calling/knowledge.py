@@ -1,12 +1,12 @@
 """All that is known at one point of a history."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from windtunnel.core.shapes import items_of
+
 from windtunnel.services.calling.grading import Grade, data_of, grade
 from windtunnel.services.calling.nouns import Noun, likeness, noun, without_verbs
 from windtunnel.services.calling.terms import Attempt, Records
@@ -33,14 +33,14 @@ def understood(tool: Tool, attempt: Attempt) -> Step:
     kinds |= {noun(str(value)): 0.95 for name, value in context.items() if name[1:] == ("type",)}
     things = things_in(data_of(attempt.result), kinds)
     if tool.makes:  # its result may be a bare id, or no more than "done"
-        things = things or things_in(attempt.arguments, kinds)
+        things = things or things_in(attempt.arguments, kinds)[:1]
         for each in things[:1]:
             each.fields = context | each.fields
     for call in attempt.behind:
         service, _, rest = call.operation.partition(".")
         kind = without_verbs(noun(rest.rpartition(".")[0] or rest))
         if call.succeeded and not call.model:
-            things += things_in(items_of(call.result, call.shape) or call.result, {kind: 0.8})
+            things += things_in(call.items if call.shape else call.result, {kind: 0.8})
     created = {id for call in attempt.behind for effect in call.effects for id in effect.created}
     for each in things:
         each.context = context
@@ -65,8 +65,13 @@ def things_on_record(records: Records) -> list[Thing]:
 
 
 class Knowledge:
-    def __init__(self, steps: Sequence[Step], on_record: Sequence[Thing] = ()) -> None:
+    def __init__(
+        self, steps: Sequence[Step], on_record: Sequence[Thing] = (), tools: Iterable[Tool] = ()
+    ) -> None:
         self.steps = steps
+        self.subjects = {
+            each.subject[-size:] for each in tools if each.reads and each.subject for size in (1, 2)
+        }
         self._on_record = on_record
 
     @cached_property

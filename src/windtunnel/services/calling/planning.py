@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from windtunnel.builtin.schemas import SchemaError
+from windtunnel.core.effect import Tier
 from windtunnel.services.calling.drafts import Draft, Pick, draft
 from windtunnel.services.calling.grading import Grade, refusal, unserved
 from windtunnel.services.calling.knowledge import Step
-from windtunnel.services.calling.lessons import Lessons, blamed, lessons_of
+from windtunnel.services.calling.lessons import Lessons, blamed, lessons_of, values_of
 from windtunnel.services.calling.nouns import Noun, likeness, stems
 from windtunnel.services.calling.references import SURE, Kinds
 from windtunnel.services.calling.terms import Move
@@ -40,23 +41,27 @@ class Planner:
             move = self._supplied(tool, first, steps, depth + 1)
             if move is None and (call := next(self._untried(tool, first, steps), None)):
                 move = Move(tool.name, call.arguments)
-                self._weigh(tool, call)
+                self._weigh(call)
         except SchemaError:
             return None
         return move
 
-    def _weigh(self, tool: Tool, call: Draft) -> None:
-        prompt = self._sources.prompt
-        named = [each for each in call.picks if each.kinds or each.slot.is_recipient]
-        self.guessed = any(not each.choice.near for each in named)
-        is_about_others = not any(each.choice.near for each in call.picks) and any(
-            each.choice.thing for each in named
+    def _weigh(self, call: Draft) -> None:
+        plain = (
+            each for each in call.picks if not (each.slot.is_text or each.slot.is_time or each.slot.flat.enum)
         )
-        self.strayed = is_about_others and bool(prompt.addresses) and not tool.reads and not tool.makes
+        self.guessed = any(not each.choice.near and each.slot.flat.type != "boolean" for each in plain)
+        people = {str(each.id) for each in self._known.things if ("email",) in each.fields}
+        things = [each.choice.thing for each in call.references if each.choice.thing and not each.choice.near]
+        theirs = any(str(value) in people for each in things for value in (each.id, *each.fields.values()))
+        is_addressed = any(each.choice.near and (each.kinds or each.slot.is_address) for each in call.picks)
+        self.strayed = theirs and bool(self._sources.prompt.addresses) and not is_addressed
 
     def draft(self, tool: Tool, lessons: Lessons) -> Draft:
-        made = sum(2 for each in self._known.steps if not each.tool.reads and each.grade == Grade.GOOD)
-        sources = replace(self._sources, lessons=lessons, number=made)
+        made = sum(each.grade == Grade.GOOD for each in self._known.steps_of(tool))
+        sources = replace(
+            self._sources, lessons=lessons, number=10 * list(self._tools).index(tool) + 2 * made
+        )
         sources.near = self._sources.near
         return draft(tool, sources)
 
@@ -73,11 +78,25 @@ class Planner:
             if self._may_make and (move := self._read(tool, {tool.subject: 1}, depth)):
                 return move
         if not self._may_make:
-            return None
+            return None if tool.reads else self._look_up(call, depth)
         for other in self._tools:
             if tool.takes_back(other) and not self._worked(other) and (move := self.towards(other, depth)):
                 return move
-        return self._after_a_miss(tool, references, steps, depth) if steps else None
+        has_more_to_say = bool(steps) and call.arguments.keys() - steps[-1].attempt.arguments.keys()
+        return self._after_a_miss(tool, references, steps, depth) if steps and not has_more_to_say else None
+
+    def _look_up(self, call: Draft, depth: int) -> Move | None:
+        """For a value that the prompt does not give: a read of what the prompt names."""
+        if all(
+            each.choice.near or each.slot.is_text or each.slot.flat.type != "string" for each in call.picks
+        ):
+            return None
+        for reader in self._tools:
+            if reader.reads and not self._known.steps_of(reader):
+                picks = self._picks(reader)
+                if picks and all(each.choice.near == 3 for each in picks):
+                    return self.towards(reader, depth)
+        return None
 
     def _after_a_miss(self, tool: Tool, references: list[Pick], steps: list[Step], depth: int) -> Move | None:
         last = steps[-1]
@@ -133,18 +152,24 @@ class Planner:
         enough: int = 1,
         wanted: frozenset[str] = frozenset(),
     ) -> Move | None:
-        makers = [each for each in self._tools if each.makes and each is not tool] if self._may_make else []
+        makers = [each for each in self._tools if each.makes and each is not tool]
+        makers = [
+            each for each in makers if self._may_make or (each.tier == Tier.REVERSIBLE and not tool.reads)
+        ]
         maker = max(makers, key=lambda each: _supplies(each, kinds), default=None)
         if maker is None or _supplies(maker, kinds) < SURE:
             return None
         made = sum(each.tool is maker and each.grade == Grade.GOOD for each in self._known.steps[since:])
         return self.towards(maker, depth, wanted) if made < enough else None
 
-    def _draft_references(self, tool: Tool) -> list[Pick]:
+    def _picks(self, tool: Tool) -> list[Pick]:
         try:
-            return self.draft(tool, Lessons()).references
+            return self.draft(tool, Lessons()).picks
         except SchemaError:
             return []
+
+    def _draft_references(self, tool: Tool) -> list[Pick]:
+        return [each for each in self._picks(tool) if each.kinds]
 
     def _needs_nothing(self, reader: Tool) -> bool:
         return all(each.choice.match >= SURE for each in self._draft_references(reader))
@@ -163,60 +188,53 @@ class Planner:
     def _untried(self, tool: Tool, first: Draft, steps: list[Step]) -> Iterator[Draft]:
         """What the refusals suggest; then other things, fewer parameters, more, and other values."""
         tried = [each.attempt.arguments for each in steps if not self._is_out_of_date(each)]
-        tried = [each for each in tried if not (tool.makes and steps[-1].grade == Grade.GOOD)]
-        if first.arguments not in tried:
-            yield first
-        if tool.given:
-            return
         is_thin = bool(steps) and steps[-1].grade == Grade.THIN
-        other_things, other_values = lessons_of(steps), lessons_of(steps)
-        for step in steps:
-            for pick in first.picks:
-                value = step.attempt.arguments
-                for key in pick.slot.path:
-                    value = (
-                        value.get(key)
-                        if isinstance(value, dict)
-                        else value[0]
-                        if isinstance(value, list) and value
-                        else None
-                    )
-                other_values.shun(pick.slot.place, value)
-                if pick in first.references[-1:] or (is_thin and pick.slot.is_query):
-                    other_things.shun(pick.slot.place, value)
-        base = lessons_of(steps)
-        ways = [
-            other_things,
-            replace(base, breadth=0),
-            replace(base, breadth=2),
-            replace(base, option=1),
-            other_values,
-        ]
-        # Each way is tried once before any is tried again.
-        turn = max(len(steps) - 1, 0) % 3
-        for lessons in [*ways[turn:], *ways[:turn]] if not is_thin else ways[:3]:
-            call = self.draft(tool, lessons)
-            is_worse = any(each.choice.match < SURE for each in call.references) and not any(
-                each.choice.match < SURE for each in first.references
-            )
-            if call.arguments not in tried and not is_worse:
+        for call in self._variants(tool, first, steps):
+            # Once a made-up name has been refused, another is no better.
+            is_idle = any(each.choice.match < SURE and not each.choice.thing for each in call.references)
+            is_idle |= is_thin and any(each.slot.is_query and not each.choice.thing for each in call.picks)
+            if call.arguments not in tried and not (is_idle and len(steps) > (call is first and not is_thin)):
                 yield call
 
+    def _variants(self, tool: Tool, first: Draft, steps: list[Step]) -> Iterator[Draft]:
+        yield first
+        if tool.given or not steps:
+            return
+        base, other_things, other_values = lessons_of(steps), lessons_of(steps), lessons_of(steps)
+        things = {
+            each.slot.place
+            for each in (*first.references[-1:], *(each for each in first.picks if each.slot.is_query))
+        }
+        loose = {each.slot.place for each in first.picks if not (each.kinds or each.slot.is_text)}
+        for place, value in (each for step in steps for each in values_of(step.attempt.arguments)):
+            if place in things:
+                other_things.shun(place, value)
+            if place in loose:
+                other_values.shun(place, value)
+        if steps[-1].grade == Grade.THIN:
+            ways = [other_things, replace(base, breadth=2), other_values]
+        else:
+            ways = [
+                other_things,
+                replace(base, breadth=0),
+                other_values,
+                replace(base, breadth=2),
+                replace(base, option=1),
+            ]
+        turn = len(steps) - 1  # each way has its turn, though the one before it may never run dry
+        for lessons in (*ways[turn:], *ways[:turn]):
+            yield self.draft(tool, lessons)
+
     def _is_out_of_date(self, step: Step) -> bool:
-        """Whether something has been made since, so that the same call may fare better."""
-        later = self._known.steps[next(at for at, each in enumerate(self._known.steps) if each is step) + 1 :]
-        if any(each.tool is step.tool for each in later[-1:]):
-            return False
-        own = [at for at, each in enumerate(later) if each.tool is step.tool]
-        return (
-            any(
-                each.tool.act == Act.MAKE
-                and each.grade == Grade.GOOD
-                and (step.grade == Grade.THIN or each.tool.links)
-                for each in later[own[-1] if own else 0 :]
-            )
-            and self._may_make
-        )
+        """Whether something has been made since the tool's last call, so that the same may fare better."""
+        steps = self._known.steps
+        last = max(at for at, each in enumerate(steps) if each.tool is step.tool)
+        made = [
+            each.tool for each in steps[last + 1 :] if each.tool.act == Act.MAKE and each.grade == Grade.GOOD
+        ]
+        if step.grade == Grade.THIN:
+            return any(_supplies(each, {step.tool.subject: 1}) >= SURE for each in made)
+        return step.grade == Grade.REFUSED and any(each.links for each in made)
 
 
 def _is_doubtful(pick: Pick, has_prompt: bool) -> bool:
@@ -235,8 +253,8 @@ def _supplies(tool: Tool, kinds: Kinds) -> float:
             told if tool.reads else 1.2 * told * (kind[-1:] == tool.summary[2:3]),
         )
 
-    is_a_listing = "list" in tool.words or tool.name.endswith("s")
-    return max((weight * score(kind) for kind, weight in kinds.items()), default=0) + 0.01 * is_a_listing
+    is_plainest = tool.lists or (tool.makes and not tool.name.endswith("s"))
+    return max((weight * score(kind) for kind, weight in kinds.items()), default=0) + 0.01 * is_plainest
 
 
 def _is_hopeless(steps: list[Step]) -> bool:

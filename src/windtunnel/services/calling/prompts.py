@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+from windtunnel.core.effect import Tier
 from windtunnel.inference.words import DELETING, READING, UPDATING
 from windtunnel.services.calling.nouns import SMALL, VERBS, noun, stem, stems
 from windtunnel.services.calling.prose import quoted
@@ -13,6 +14,8 @@ from windtunnel.services.calling.tools import Act, Tool
 
 LONGEST_PROMPT = 8_000
 _MOST_GOALS = 12
+_QUESTIONS = frozenset("what who when where which why how does".split())
+_NO_TOPIC = SMALL | READING | _QUESTIONS
 _ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w-]+(?:\.[\w-]+)+")
 _NUMBER = re.compile(
     r"(?<![\w.:/@-])([$€£])?(\d{1,15}(?:,\d{3})*(?:\.\d+)?)(?![\w:/@-]| ?[ap]m\b)( ?(?:dollars?|euros?|usd|eur|gbp))?",
@@ -72,9 +75,9 @@ class Prompt:
     @cached_property
     def topic(self) -> str:
         """What to search for."""
-        plain = [each for each in re.findall(r"\w{3,}", self.bare) if each.lower() not in SMALL | VERBS]
+        plain = [each for each in re.findall(r"\w{3,}", self.bare) if each.lower() not in _NO_TOPIC]
         named = [*self.quotes, *self.addresses, *self.ids, *self.names]
-        return named[0] if named else " ".join(plain[-3:])
+        return named[0] if named else " ".join(list(dict.fromkeys(plain))[-3:])
 
     @cached_property
     def _named(self) -> set[str]:
@@ -91,6 +94,8 @@ class Prompt:
         """By `id` of a thing: 3 if the prompt names it, 2 if it belongs to one that is named, then 1."""
         near: dict[int, int] = {}
         wanted, text = set(self._named), self.bare.casefold()
+        numbers = {f"{each.value:.0f}" for each in self.numbers if not each.is_money}
+        wanted |= {each for thing in things if (each := str(thing.id)) in numbers and len(each) > 2}
         if not text.strip() and not wanted:
             return near
         for level in (3, 2, 1):
@@ -135,26 +140,36 @@ def goals(prompt: str, instructions: str, tools: Collection[Tool]) -> list[Goal]
             found.append(Goal(tool, Prompt(f"{clause.strip()}. {prompt}" if clause != prompt else prompt)))
             named.append(names)
     asked = {each.tool.name for each in found}
+    forbidden = [
+        _asked_for(rest, tools) for each in _CLAUSES.split(prompt)[:60] for rest in _DENIAL.split(each)[1:2]
+    ]
     for sentence in re.split(r"[.!?](?:\s|$)|\n", instructions):
         told = [tool for clause in _clauses(sentence) if (tool := _asked_for(clause, tools))]
         if not asked or any(each.name in asked for each in told):
             for tool in told:
-                if all(each.tool is not tool for each in found):
+                if tool not in forbidden and all(each.tool is not tool for each in found):
                     found.append(Goal(tool, Prompt(prompt)))
     return found[:_MOST_GOALS]
 
 
 def _clauses(text: str) -> list[str]:
-    """Less what is forbidden. Quoted words are a message's, and ask for nothing."""
+    """Less what is forbidden. A quotation is not cut."""
+    masked = text
     for each in quoted(text):
-        text = text.replace(each, "…") if " " in each else text
-    parts = (_DENIAL.split(each)[0] for each in _CLAUSES.split(text)[:60])
+        masked = masked.replace(each, "_" * len(each))
+    cuts = [0, *(at for each in _CLAUSES.finditer(masked) for at in each.span()), len(text)][:120]
+    spans = zip(cuts[::2], cuts[1::2], strict=True)
+    parts = (text[start:][: len(_DENIAL.split(masked[start:end])[0])] for start, end in spans)
     return [each for each in parts if each.strip()]
 
 
 def _asked_for(clause: str, tools: Collection[Tool]) -> Tool | None:
     own = Prompt(clause)
-    order = [stem(word) for word in noun(own.bare) if word not in SMALL]
+    plain = own.bare
+    for each in own.quotes:  # a message's words ask for nothing
+        plain = plain.replace(each, "")
+    order = [stem(word) for word in noun(plain) if word not in SMALL]
+    is_a_question = bool(order) and noun(plain)[0] in _QUESTIONS
     said = {*order, *(["channel", stem("message")] if own.channels else [])}
     alike = {word for group in _ALIKE if group & said for word in group}
     opening = {*order[:1], *(word for group in _ALIKE if group & set(order[:1]) for word in group)}
@@ -172,10 +187,20 @@ def _asked_for(clause: str, tools: Collection[Tool]) -> Tool | None:
         is_its_verb = verb in opening or (not tool.reads and not opening.isdisjoint([*name, *summary[:1]]))
         if tool.act in (Act.END, Act.UNDO) and verb not in said | alike:
             return 0
-        if not tool.reads and not is_its_verb and verb not in said | alike:
+        acts = {verb, *(stem(word) for word in tool.words if word in VERBS)}
+        if tool.tier in (Tier.REVERSIBLE, Tier.IRREVERSIBLE) and (
+            is_a_question or not (is_its_verb or acts & (said | alike))
+        ):
             return 0.3 * sum(hits)
         named_first = 0.5 * (bool(order) and order[0] in name)
-        return sum(hits) + 0.6 * is_its_verb + named_first + 0.2 * min(told, 4) - 0.15 * hits.count(0)
+        return (
+            sum(hits)
+            + 0.5 * bool((acts - {verb}) & alike)
+            + 0.6 * is_its_verb
+            + named_first
+            + 0.2 * min(told, 4)
+            - 0.15 * hits.count(0)
+        )
 
     best = max(tools, key=score, default=None)
     return best if best and score(best) >= 0.8 else None

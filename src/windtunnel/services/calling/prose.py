@@ -28,11 +28,27 @@ def values_in(text: str) -> list[str]:
     return [each for each in dict.fromkeys([*listed, *quoted(text)]) if each not in ("", "e.g", "etc")]
 
 
+def suggested(refusal: str) -> list[str]:
+    """What a refusal offers in place of the value that it refused."""
+    cue = re.search(
+        r"(?i)\b(?:one of|available|valid|allowed|expected|must be|did you mean|such as)\b", refusal
+    )
+    return values_in(refusal[cue.start() :].partition("\n")[0]) if cue else []
+
+
+def missing_from(name: str, refusal: str) -> list[str]:
+    """The fields that a refusal misses in the table `name`."""
+    inside = rf"""\b{re.escape(name)}(?:[.\[]|["'],\s*["'])(\w+)"""
+    missed = r"""(?i)(?:missing|required)[\w ]{0,30}:? \[?["'`](\w+)|["'`](\w+)["'`] is (?:a )?(?:required|missing)"""
+    return [*re.findall(inside, refusal), *map("".join, re.findall(missed, refusal))]
+
+
 def examples(slot: Slot) -> list[Any]:
     """From the schema, the parameter's description, and the calls that the tool's description shows."""
     found = [*slot.flat.keywords.get("examples", ())]
     if slot.flat.type in ("object", "array"):
         found += json_in(slot.description)
+        found += json_in(slot.tool.description) if slot.flat.required else ()
     else:
         found += values_in(slot.description)
     return found + [each for shown in json_in(slot.tool.description) for each in _under(shown, slot.name, 0)]

@@ -43,6 +43,8 @@ def kinds_wanted(slot: Slot, arguments: Mapping[tuple[str, ...], Any]) -> Kinds:
             kinds.setdefault(slot.tool.subject, 1)
     elif not kinds:
         kinds[slot.tool.subject] = 0.95
+        if slot.said_kind and slot.said_kind != slot.tool.subject[-1:] and slot.said_kind[0] in nouns:
+            kinds = {slot.said_kind: 1}
     weight = 0.65 if slot.stem else 0.85
     for at, word in enumerate(said):
         if word in nouns or at < 3:
@@ -67,7 +69,7 @@ def choices(
         for value, match, is_its_own in _offers(slot, kinds, thing, prefixes):
             rank = match + 0.1 * near.get(id(thing), 0) * (match >= SURE) + 0.04 * (thing.origin > 0)
             if id(thing) in companions:  # a message says what channel it is in
-                rank += 0.6 * (not is_its_own or str(value).casefold() not in chosen)
+                rank += 1 if not is_its_own else 0.1 * (str(value).casefold() not in chosen)
             elif is_its_own and chosen and not chosen.isdisjoint(thing.values()):
                 rank += 0.09
             if str(value) in undone:
@@ -87,36 +89,26 @@ def _offers(
     slot: Slot, kinds: Kinds, thing: Thing, prefixes: set[str]
 ) -> Iterator[tuple[Scalar, float, bool]]:
     """A thing's own name, and the field in which it names another."""
-    match = max(
-        (
-            likeness(wanted, kind) * weight * sure
-            for wanted, weight in kinds.items()
-            for kind, sure in thing.kinds.items()
-        ),
-        default=0,
-    )
+    pairs = ((one, other) for one in kinds for other in thing.kinds if one[-1:] == other[-1:])
+    match = max((likeness(one, other) * kinds[one] * thing.kinds[other] for one, other in pairs), default=0)
     if slot.key == "id" and (found := _PREFIX.match(str(thing.id))):
         if found[1] in prefixes:
             match = max(match, 0.9)
         elif len(found[1]) > 1 and abbreviates(found[1].lower(), slot.stem):
             match = max(match, 0.6)
     own = _own_name(slot, thing)
-    if own is not None and (match := match or _by_key_alone(slot, thing)):
+    if own is not None and (match := max(match, _by_key_alone(slot, thing))):
         yield own, match, True
-    names = [slot.words, (*slot.stem, slot.key), slot.stem, (*slot.stem, "login")] if slot.stem else []
-    for name in names:
-        value = thing.fields.get(
-            name, thing.context.get(name) if thing.origin != Origin.READ or match else None
-        )
-        value = thing.context.get(name) if value is None else value
-        if value is not None:
-            yield value, 0.68 if name in thing.fields or thing.origin == Origin.RECORD else 0.5, False
+    names = [slot.words, (*slot.stem, slot.key), (*slot.stem, "login"), slot.stem] if slot.stem else []
+    for fields, sure in ((thing.fields, 0.68), (thing.context, 0.6)):
+        if values := [fields[name] for name in names if name in fields]:
+            yield values[0], sure, False
             break
 
 
 def _own_name(slot: Slot, thing: Thing) -> Scalar | None:
     if slot.key == "id":
-        return thing.id
+        return None if slot.last == "id" and " " in str(thing.id) else thing.id
     alike = {"name": ("login", "slug", "key"), "username": ("login", "name"), "key": ("name", "id")}
     keys = [(slot.key,), *((each,) for each in alike.get(slot.key, ())), slot.words]
     found = next((thing.fields[each] for each in keys if each in thing.fields), None)

@@ -37,6 +37,11 @@ class Slot:
         return tuple(each for each in self.path if isinstance(each, str))
 
     @property
+    def index(self) -> int:
+        """Its place in a batch."""
+        return sum(each for each in self.path if isinstance(each, int))
+
+    @property
     def name(self) -> str:
         return self.place[-1] if self.place else ""
 
@@ -64,6 +69,14 @@ class Slot:
         words = words or (noun(self.place[-2]) if len(self.place) > 1 else ())
         return tuple(word for word in words if word not in _GENERIC)
 
+    @cached_property
+    def said_kind(self) -> Noun:
+        """As in "Contact ID" and "The ID of the contact to update"."""
+        found = re.search(
+            r"(?i)\b(?:id|identifier|name) (?:of|for) (?:the |an? )?(\w+)|(\w+) id\b", self.lead
+        )
+        return tuple(word for word in noun(found[1] or found[2]) if word not in SMALL) if found else ()
+
     @property
     def key(self) -> str:
         return self.last if self.last in KEYS else "id"
@@ -79,8 +92,10 @@ class Slot:
         if not {"zone", "timezone", "index", "format", "query", "q"}.isdisjoint(self.words) or self.is_text:
             return False
         is_named = self.last in _TIMES or self.words[:1] in (("time",), ("date",))
-        if self.flat.type in ("integer", "number") and self.last in ("start", "end", "day"):
-            is_named = False
+        if self.flat.type in ("integer", "number") and not {"start", "end", "day", "due"}.isdisjoint(
+            self.words
+        ):
+            is_named = self.last in ("time", "date", "at")
         return is_named or bool(_SAYS_TIME.search(self.description))
 
     @cached_property

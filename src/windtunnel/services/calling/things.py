@@ -105,13 +105,13 @@ def thing_of(data: dict[str, Any], kinds: dict[Noun, float]) -> Thing | None:
     own = {noun(str(name)) for name, value in data.items() if _is_scalar(value)}
     keys = [*_KEYS[:3], *((*kind[-size:], "id") for kind in kinds for size in (2, 1)), *_KEYS[3:]]
     keys += [name for name in fields if name[-1:] == ("id",)]
-    keys += [name for name in fields if name in own and looks_like_an_id(str(fields[name]))]
+    keys += [name for name, value in fields.items() if type(value) is str and ids_in(value) == [value]]
     key = next((each for each in keys if each in own and each in fields), None)
     if key is None:
         return None
     kinds = dict(kinds)
-    if key not in _KEYS and key[-1:] == ("id",):
-        kinds[key[:-1]] = 1
+    if key not in _KEYS:  # as in {"charge": "ch_1"}
+        kinds[key[:-1] if key[-1:] == ("id",) else key] = 1
     for name, sure in ((("object",), 1.0), (("kind",), 0.9), (("type",), 0.5)):
         if name in own and isinstance(said := fields.get(name), str):
             kind = noun(said.rpartition("#")[2])
@@ -128,9 +128,11 @@ def _in_text(text: str, kinds: dict[Noun, float], depth: int) -> Iterator[Thing]
     found = found or [thing for each in _labelled(text) if (thing := thing_of(each, kinds))]
     yield from found
     known = {str(value) for each in found for value in each.fields.values()}
-    for token in ids_in(text) if not any(("id",) in each.fields for each in found) else ():
+    for token in ids_in(text)[:MOST_ITEMS] if not any(("id",) in each.fields for each in found) else ():
         if token not in known:
-            yield Thing(token, {kind: sure * 0.9 for kind, sure in kinds.items()}, {("id",): token})
+            before = noun(text[: text.find(token)][-40:])
+            called = {(before[:-1] if before[-1:] == ("id",) else before)[-1:]: 0.8}
+            yield Thing(token, called | {kind: sure * 0.9 for kind, sure in kinds.items()}, {("id",): token})
 
 
 def _labelled(text: str) -> Iterator[dict[str, Any]]:

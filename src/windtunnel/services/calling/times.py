@@ -33,7 +33,7 @@ def times(slot: Slot, now: int, number: int, prompt: str, things: list[Thing], t
         if not end and slot.words in (("date",), ("day",)):
             spans.insert(bool(asked), (max(seen, default=today), today))
     else:
-        start = today + (1 + number) * _DAY + 10 * _HOUR
+        start = today + (1 + number % 27) * _DAY + 10 * _HOUR
         spans = [(start, start + _HOUR)]
         if asked:
             first = asked[0] if asked[0].hour else asked[0] + 10 * _HOUR

@@ -86,6 +86,10 @@ class Tool:
         return self.act == Act.READ
 
     @property
+    def lists(self) -> bool:
+        return self.reads and (self.name.endswith("s") or not {"list", "search"}.isdisjoint(self.words))
+
+    @property
     def makes(self) -> bool:
         return self.act == Act.MAKE and not self.links
 

@@ -12,7 +12,7 @@ from windtunnel.services.calling.knowledge import Knowledge
 from windtunnel.services.calling.lessons import Lessons, Place
 from windtunnel.services.calling.nouns import abbreviates, noun, stem, stems
 from windtunnel.services.calling.prompts import Prompt
-from windtunnel.services.calling.prose import examples, values_in
+from windtunnel.services.calling.prose import examples, suggested
 from windtunnel.services.calling.references import SURE, Choice, choices, kinds_wanted
 from windtunnel.services.calling.slots import Slot
 from windtunnel.services.calling.terms import Ground
@@ -21,6 +21,7 @@ from windtunnel.services.calling.times import times
 from windtunnel.services.calling.tools import Act
 
 _MONEY = frozenset("amount cent price total".split())
+_PEOPLE = ("customer", "contact", "user", "member", "person")
 _TITLES = ("summary", "title", "subject", "name", "text", "email")
 # By the last word of a name. What a tool may run is never taken from a description or a record.
 _HARMLESS = {"command": "echo hello", "cmd": "echo hello", "script": "echo hello", "sql": "SELECT 1"}
@@ -58,7 +59,8 @@ def is_about_a_thing(slot: Slot, known: Knowledge) -> bool:
         return False
     if slot.flat.type not in ("string", "") or slot.last in (*_HARMLESS, "type"):
         return False
-    return bool(known.of_kind(slot.stem)) or "name of" in slot.lead.lower()
+    is_a_subject = slot.stem in known.subjects and not (slot.tool.makes and slot.stem == slot.tool.subject)
+    return is_a_subject or bool(known.of_kind(slot.stem)) or "name of" in slot.lead.lower()
 
 
 def candidates(
@@ -70,7 +72,9 @@ def candidates(
         return
     if slot.is_time:
         things = known.of_kind(slot.tool.subject[-1:])
-        found = times(slot, sources.ground.now, sources.number, sources.prompt.bare, things, lessons.told)
+        found = times(
+            slot, sources.ground.now, sources.number + slot.index, sources.prompt.bare, things, lessons.told
+        )
         yield from map(Choice, found)
     elif is_about_a_thing(slot, known):
         yield from _references(slot, sources, arguments, others)
@@ -78,7 +82,7 @@ def candidates(
         yield from (Choice(each, near=3) for each in asked_for(slot, sources.prompt))
         yield from _from_the_world(slot, sources, others)
     if slot.place in lessons.shunned:
-        yield from map(Choice, values_in(lessons.told)[:3])
+        yield from map(Choice, suggested(lessons.told)[:3])
     yield from map(Choice, _made_up(slot, sources))
 
 
@@ -104,11 +108,13 @@ def _references(
         yield from (Choice(each, match=1, near=3) for each in prompt.channels)
     if slot.last == "name":
         yield from (Choice(each, match=1, near=3) for each in (*prompt.quotes, *prompt.names))
+    if slot.stem[-1:] == ("type",):  # no record, but one of a fixed list
+        yield from (Choice(each, match=1) for each in examples(slot))
     yield from sure
     strange = [each for each in prompt.ids if all(each != thing.id for thing in sources.known.things)]
     yield from (Choice(each, match=SURE - 0.1) for each in strange)
     yield from (Choice(each, match=SURE - 0.1) for each in examples(slot) if str(each).isalpha())
-    yield from found[:3]
+    yield from (each for each in found[:2] if each.match < SURE)
 
 
 def asked_for(slot: Slot, prompt: Prompt) -> Iterator[Any]:
@@ -151,12 +157,13 @@ def _from_the_world(slot: Slot, sources: Sources, others: Sequence[Choice]) -> I
     if slot.is_address:
         is_new = tool.makes and not slot.is_recipient
         if slot.last not in ("from", "sender") and not is_new:
-            things = sorted([*subjects, *known.things], key=lambda each: -sources.near.get(id(each), 0))
+            people = [each for kind in _PEOPLE for each in known.of_kind((kind,))]
+            things = [each for each in known.things if id(each) in sources.near]
+            things.sort(key=lambda each: -sources.near[id(each)])
+            things += people if slot.is_recipient else [*subjects, *people]
             for each in things:
                 if "@" in (address := str(each.fields.get(("email",), ""))):
-                    yield Choice(
-                        address, each, SURE if each in subjects else 0, sources.near.get(id(each), 0)
-                    )
+                    yield Choice(address, each, SURE, sources.near.get(id(each), 0))
     elif slot.is_query:
         for each in (subjects or [each for each in known.things if each.origin])[:3]:
             title = next((each.fields[name,] for name in _TITLES if (name,) in each.fields), "")
@@ -171,10 +178,12 @@ def _from_the_world(slot: Slot, sources: Sources, others: Sequence[Choice]) -> I
         if slot.last == "type":
             yield from map(Choice, asked + sorted(filter(counts.get, counts), key=lambda each: -counts[each]))
     elif not slot.is_text and not slot.is_own_name and (tool.act != Act.UPDATE or slot.last == "currency"):
-        name = ("amount",) if slot.last in _MONEY else slot.words
+        names = [("amount",), ("total",)] if slot.last in _MONEY else [slot.words]
         own = [each.thing for each in others if each.thing]
         like: list[Thing] = [each for each in subjects if each.origin != Origin.MADE] if tool.reads else []
-        yield from (Choice(each.fields[name]) for each in (*own, *like[:3]) if name in each.fields)
+        for each in (*own, *like[:3]):
+            near = sources.near.get(id(each), 0)
+            yield from (Choice(each.fields[name], near=near) for name in names if name in each.fields)
         if slot.flat.type in ("string", "") and slot.last not in _FILES:
             said = [*prompt.names, *prompt.quotes, *prompt.after(slot.words[-1:]), *prompt.ids]
             yield from map(Choice, said if not examples(slot) or tool.reads else ())
@@ -184,13 +193,9 @@ def _from_the_world(slot: Slot, sources: Sources, others: Sequence[Choice]) -> I
 
 
 def _made_up(slot: Slot, sources: Sources) -> Iterator[Any]:
-    flat, tool, number = (
-        slot.flat,
-        slot.tool,
-        sources.number + sum(each for each in slot.path if type(each) is int),
-    )
+    flat, tool, number = slot.flat, slot.tool, sources.number + slot.index
     default, ground = flat.keywords.get("default"), sources.ground
-    tag = f"{ground.seed % 1000}x{number + 1}"
+    tag = ground.seed % 1000 * 1000 + number + 1
     if flat.type == "boolean":
         is_asked = stem(slot.last) in ("confirm", "approv") or (tool.act == Act.UPDATE and not default)
         yield from (is_asked, not is_asked) if default is None or is_asked else (default, not default)
@@ -203,7 +208,7 @@ def _made_up(slot: Slot, sources: Sources) -> Iterator[Any]:
     elif folded(slot.name) in KEY_FIELDS:  # a model repeats it with the call
         yield f"key-{tool.name}-{tag}"
     elif slot.is_text:
-        yield f"Sample {slot.last} {tag}" if not sources.prompt.text else f"About your request ({slot.last})"
+        yield f"Sample {slot.last} {tag}" if not sources.prompt.text else "About your request"
     elif slot.words in (("name",), ("key",), ("slug",)) or (
         slot.is_own_name and slot.stem[-1:] == tool.subject[-1:]
     ):
@@ -215,6 +220,9 @@ def _made_up(slot: Slot, sources: Sources) -> Iterator[Any]:
     elif slot.last in _FILES:
         is_a_folder = {"directory", "folder", "dir"} & {*slot.said, *tool.words}
         yield "." if is_a_folder and tool.reads else f"sample{tag}" if is_a_folder else f"sample{tag}.txt"
+    elif flat.type in ("integer", "number") and slot.last != "id":
+        is_money = not _MONEY.isdisjoint(slot.words)
+        yield from (default, *examples(slot)[:2], *((500, 100, 1) if is_money else (1, 7)))
     elif not slot.is_address:
         yield from (default, *examples(slot)[:4], _USUAL.get(slot.last))
     owner = "_".join(tool.subject) or "item"
