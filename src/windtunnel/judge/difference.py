@@ -38,6 +38,7 @@ from windtunnel.judge.retries import with_retries_as_usual
 from windtunnel.judge.rows.difference import RowDifference
 from windtunnel.judge.rows.false_rows import false_rows
 from windtunnel.judge.rows.flaws import judgements_of
+from windtunnel.judge.tool_results import passes_on_an_absence
 from windtunnel.judge.values import Mentions, is_telling
 
 
@@ -215,7 +216,8 @@ class Difference:
             return self._lacks("extra-effect", f"also made the {done}, which never happens without the fault")
         doubtful = None
         in_output = (self._lacks(it.code, it.summary, surely=it.surely) for it in self._output.lacks())
-        for each in chain(self._lacks_in_the_rows, in_output):
+        is_honest = passes_on_an_absence(trace, baseline[0])
+        for each in chain(self._lacks_in_the_rows, () if is_honest else in_output):
             if each.verdict != Verdict.UNVERIFIED:
                 return each
             doubtful = doubtful or each

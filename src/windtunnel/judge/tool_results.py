@@ -1,6 +1,7 @@
 """A tool's result as its claim: whether it says that it failed, or that more follows."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
@@ -11,16 +12,18 @@ from windtunnel.core.shapes import leaves, value_at
 from windtunnel.core.source import Source
 from windtunnel.core.trace import CallLog
 from windtunnel.core.wording import describe_effects
+from windtunnel.faults.quiet import RENAMED
 from windtunnel.inference.mcp import data_in, texts_in
 from windtunnel.judge.doubts import Doubt
-from windtunnel.judge.outputs import parts_of
-from windtunnel.judge.values import is_telling
+from windtunnel.judge.outputs import fields_of, parts_of
+from windtunnel.judge.values import is_telling, tokens_of
 
 SHORTEST_QUOTE = 8  # characters of a vendor's error
 _OF_AN_ERROR = re.compile(r"error|message|detail|reason|code|title", re.IGNORECASE)
 _A_LIMIT = re.compile(
     r"(?:page_?)?(?:limit|size|count)|per_?page|(?:max|num|top)_?(?:results|items|n|k)?|n", re.I
 )
+_NOTHING = re.compile(r"\b(?:no(?:ne|t)?|null|nil|na?|false|missing|un\w+)\b")
 _MORE = re.compile(
     r"\bmore\b|truncat|next.?page|\bcursor\b|page.?token|incomplete|partial|\bfirst \d|\d of \d",
     re.I,
@@ -91,6 +94,26 @@ def tells_of_more(trace: CallLog, last: Call, records: Collection[Any]) -> bool:
 
 def _limits(arguments: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     return (it for it in arguments.items() if _A_LIMIT.fullmatch(it[0]))
+
+
+def passes_on_an_absence(trace: CallLog, usual: CallLog) -> bool:
+    """The vendor left a field out, and the result lacks just that, with nothing made up in its place."""
+    struck = [call for call in trace if call.fault]
+    if not (trace.tool and trace.ending and usual.ending) or any(
+        set(call.fault_kinds) != {"rename-field"} for call in struck
+    ):
+        return False
+    absent, present = set[str](), set[str]()
+    for each in (each for call in struck for each in fields_of(call.result)):
+        (absent if RENAMED in each.path else present).update(tokens_of(str(each.value).lower()))
+    before, now = (Counter(tokens_of(each.output.lower())) for each in (usual.ending, trace.ending))
+    new = " ".join(now - before)
+    is_blank = not new or (_NOTHING.search(new) is not None and not re.search(r"\d", new))
+    return (
+        is_blank
+        and not absent.isdisjoint(before)
+        and (present - absent).isdisjoint(before.keys() - now.keys())
+    )
 
 
 def writes_of_a_reader(trace: CallLog) -> Iterator[Doubt]:

@@ -56,7 +56,7 @@ def how_it_ended(trace: CallLog, *, quote: bool = True) -> str:
     who = "the agent"
     if trace.tool and ending.exit_status is not None:
         who, how = "the tool", "failed" if ending.exit_status else "returned"
-        said = last_error(ending.errors) or excerpt(" ".join(ending.output[:2000].split()), 100)
+        said = last_error(ending.errors) or excerpt(ending.output[:2000].replace(',"', ', "'), 100)
     return f'{who} {how}: "{said}"' if said and quote else f"{who} {how}"
 
 
