@@ -69,11 +69,11 @@ def _hunt(
     experiment: Experiment, search: Search, globs: Sequence[str], result: HuntResult, progress: Progress
 ) -> None:
     server = meet(experiment, search.spread)
-    result.notes, result.unseen, result.baselines = [*server.notes], [*server.gaps], [server.trace]
+    result.notes, result.unseen = [*server.notes], [*server.gaps]
     if server.stopped:
         result.stopped, result.baseline_failed = server.stopped, not server.has_started
         return
-    names = server.matching(globs)
+    result.baselines, names = [server.trace], server.matching(globs)
     if others := len(server.tools) - len(names):
         result.untried.append(Note("other-tools", f"{count(others, 'other tool')} (--tool)"))
     spread = replace(search.spread, recipe=server.recipe, fresh=search.spread.fresh or not server.recipe)

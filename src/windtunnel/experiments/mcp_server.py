@@ -83,6 +83,8 @@ def meet(experiment: Experiment, spread: Spread) -> Server:
     server.notes = [*notes_on(variables.made_up, heard, trace, name), *forks.notes]
     if heard.tools is None:
         server.stopped = f"T{name[1:]} did not start: {why_it_ended(trace)}"
+        if heard.rubbish:
+            server.stopped += f' It printed: "{trace.scrubber.text(heard.rubbish[0])}"'
     elif not offers:
         server.stopped = f"T{name[1:]} offers no tools, so there is nothing to hunt."
     for place, each in enumerate(heard.tools or (), 1):
