@@ -1,6 +1,6 @@
 """Valid, meaningful calls of any tool, from its schema and what is known of the world. No model, no I/O.
 
-Whatever an `Engine` answers follows from its tools, its prompt, its `Ground` and the history that it is shown.
+Whatever an `Engine` answers follows from its tools, its prompt, its `Ground` and the history given.
 """
 
 from windtunnel.services.calling.engine import Engine

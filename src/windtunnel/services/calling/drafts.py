@@ -5,7 +5,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from windtunnel.builtin.schemas import Flat, Schema, SchemaError, fits, flatten, generate, problems
+from windtunnel.core.limits import MAX_NESTING, nests_too_deep
 from windtunnel.core.shapes import Path
+from windtunnel.core.wording import excerpt
 from windtunnel.services.calling.lessons import Place
 from windtunnel.services.calling.nouns import likeness, noun, stems
 from windtunnel.services.calling.prose import documented, examples, missing_from
@@ -38,6 +40,10 @@ class Draft(NamedTuple):
 
 def draft(tool: Tool, sources: Sources) -> Draft:
     """Raises SchemaError if no valid call can be made."""
+    if not isinstance(tool.schema, dict):
+        raise SchemaError(f"its schema is no table, but {excerpt(repr(tool.schema), 60)}.")
+    if nests_too_deep(tool.schema, 4 * MAX_NESTING):
+        raise SchemaError(f"its schema nests past the limit of {4 * MAX_NESTING} levels.")
     first = _Filler(tool, sources, [])
     arguments = first.fill(tool.schema, (), "")
     picks = first.picks
@@ -79,7 +85,7 @@ class _Filler:
 
     def _slot(self, schema: Schema, path: Path, above: str = "") -> Slot:
         flat = flatten(schema, self._tool.resolve)
-        told = flat.keywords.get("description") or _description(self._tool.resolve(schema)) or above
+        told = flat.keywords.get("description") or above
         if not told and len(path) == 1:
             told = documented(self._tool.description, str(path[0]))
         if flat.options:
@@ -111,7 +117,7 @@ class _Filler:
         return choice.value
 
     def _best(self, slot: Slot, valid: Iterator[Choice]) -> Choice | None:
-        """The first that was neither refused nor used in this call. A real thing goes before a made-up one."""
+        """The first that was neither refused nor used here. A real thing goes before a made-up one."""
         is_a_side = any(word in _SIDES for name in slot.place for word in noun(name))
         used = {
             str(each.choice.value)
@@ -255,10 +261,6 @@ _TEXT: Schema = {"type": "string"}
 
 def _is_free_text(name: str) -> bool:
     return name.lower().endswith(("name", "title", "subject", "body", "text", "description"))
-
-
-def _description(schema: Schema) -> Any:
-    return schema.get("description")
 
 
 def _may_be_filled(slot: Slot) -> bool:

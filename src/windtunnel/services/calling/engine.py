@@ -15,6 +15,7 @@ from windtunnel.services.calling.lessons import Lessons
 from windtunnel.services.calling.planning import Planner
 from windtunnel.services.calling.prompts import Goal, Prompt, goals
 from windtunnel.services.calling.recipes import Recipe, recipe_of
+from windtunnel.services.calling.references import SURE
 from windtunnel.services.calling.terms import Attempt, Ground, Move, Offer, Outcome
 from windtunnel.services.calling.things import Thing
 from windtunnel.services.calling.tools import Act, Tool, tools_of
@@ -53,13 +54,11 @@ class Engine:
         for tool in sorted(
             self._tools.values(), key=lambda each: (each.act, each.act == Act.END and -len(each.words))
         ):
-            if (
-                (wanted is None or tool.name in wanted)
-                and tool.name not in good
-                and thin[tool.name] < _MOST_THIN
-            ):
-                if move := Planner(self._tools.values(), sources, may_make=True).towards(tool):
-                    return move
+            is_done = tool.name in good or thin[tool.name] >= _MOST_THIN
+            if is_done or (wanted is not None and tool.name not in wanted):
+                continue
+            if move := Planner(self._tools.values(), sources, may_make=True).towards(tool):
+                return move
         return None
 
     def pursue(self, history: History) -> Move | None:
@@ -93,18 +92,26 @@ class Engine:
         own = [each for each in steps if each.tool.name == tool]
         if any(each.grade >= Grade.THIN for each in own):
             return Outcome(tool, len(own))
+        try:
+            call = draft(
+                self._tools[tool], Sources(self._ground, Knowledge(steps, self._on_record), Prompt(""))
+            )
+        except SchemaError as error:
+            return Outcome(tool, len(own), str(error))
+        if not isinstance(call.arguments, dict):
+            return Outcome(tool, len(own), "its schema describes no table of arguments.")
         if not own:
-            try:
-                draft(self._tools[tool], Sources(self._ground, Knowledge(steps), Prompt("")))
-            except SchemaError as error:
-                return Outcome(tool, 0, str(error))
             return Outcome(tool, 0, "it was never called.")
         if calls := unserved(own[0].attempt) and unserved(own[-1].attempt):
             return Outcome(tool, len(own), f"nothing in the world answers {calls[0].target}.")
         if any(each.grade == Grade.IDLE for each in own):
             return Outcome(tool, len(own), "it reported no error, but changed nothing.")
-        said = excerpt(refusal(own[0].attempt), 200).rstrip(".")
-        return Outcome(tool, len(own), f"it answered: {said or 'an error with no text'}.")
+        said = excerpt(refusal(own[0].attempt).replace('","', '", "'), 200).rstrip(".")
+        why = f"it answered: {said or 'an error with no text'}."
+        lacking = [each.slot.name for each in call.references if each.choice.match < SURE]
+        return Outcome(
+            tool, len(own), f"no record was found for `{lacking[0]}`, and {why}" if lacking else why
+        )
 
     def recipe(self, tool: str, history: History) -> Recipe | None:
         """None if the tool never worked."""

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-
 from windtunnel.services.calling.grading import Grade, data_of, grade
 from windtunnel.services.calling.nouns import Noun, likeness, noun, without_verbs
 from windtunnel.services.calling.terms import Attempt, Records
@@ -37,7 +36,7 @@ def understood(tool: Tool, attempt: Attempt) -> Step:
         for each in things[:1]:
             each.fields = context | each.fields
     for call in attempt.behind:
-        service, _, rest = call.operation.partition(".")
+        rest = call.operation.partition(".")[2]
         kind = without_verbs(noun(rest.rpartition(".")[0] or rest))
         if call.succeeded and not call.model:
             things += things_in(call.items if call.shape else call.result, {kind: 0.8})

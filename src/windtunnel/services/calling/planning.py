@@ -31,7 +31,11 @@ class Planner:
     def towards(self, tool: Tool, depth: int = 0, wanted: frozenset[str] = frozenset()) -> Move | None:
         """None if nothing new is left to try."""
         steps = self._known.steps_of(tool)
-        if sum(each.grade < Grade.GOOD for each in steps) >= MOST_CALLS or _is_hopeless(steps):
+        if (
+            sum(each.grade < Grade.GOOD for each in steps) >= MOST_CALLS
+            or len(steps) >= 2 * MOST_CALLS
+            or _is_hopeless(steps)
+        ):
             return None
         if tool.name in self._visited or depth > _LONGEST_CHAIN:
             return None
@@ -74,9 +78,9 @@ class Planner:
                     return move
                 if is_missing and (move := self._make(tool, pick.kinds, depth)):
                     return move
-        if tool.reads and any(each.slot.is_query and not each.choice.thing for each in call.picks):
-            if self._may_make and (move := self._read(tool, {tool.subject: 1}, depth)):
-                return move
+        lacks_a_word = tool.reads and any(each.slot.is_query and not each.choice.thing for each in call.picks)
+        if lacks_a_word and self._may_make and (move := self._read(tool, {tool.subject: 1}, depth)):
+            return move
         if not self._may_make:
             return None if tool.reads else self._look_up(call, depth)
         for other in self._tools:
@@ -117,9 +121,9 @@ class Planner:
         # "The segment has no contacts": a tool that joins the two is called for.
         for other in self._tools:
             is_named = len(other.nouns) > 1 and stems(" ".join(other.nouns)) <= stems(f"{said} {tool.name}")
-            if other.act == Act.MAKE and is_named and not self._worked(other):
-                if move := self.towards(other, depth):
-                    return move
+            is_wanted = other.act == Act.MAKE and is_named and not self._worked(other)
+            if is_wanted and (move := self.towards(other, depth)):
+                return move
         return None
 
     def _read(self, tool: Tool, kinds: Kinds, depth: int, *, any_reader: bool = False) -> Move | None:
@@ -172,7 +176,8 @@ class Planner:
         return [each for each in self._picks(tool) if each.kinds]
 
     def _needs_nothing(self, reader: Tool) -> bool:
-        return all(each.choice.match >= SURE for each in self._draft_references(reader))
+        picks = [each for each in self._picks(reader) if each.kinds or each.slot.is_query]
+        return all(each.choice.match >= SURE or each.choice.near for each in picks)
 
     def _is_circular(self, reader: Tool, kinds: Kinds) -> bool:
         """It needs the very kind of thing that it is to find, as "get_user" does."""
@@ -193,7 +198,11 @@ class Planner:
             # Once a made-up name has been refused, another is no better.
             is_idle = any(each.choice.match < SURE and not each.choice.thing for each in call.references)
             is_idle |= is_thin and any(each.slot.is_query and not each.choice.thing for each in call.picks)
-            if call.arguments not in tried and not (is_idle and len(steps) > (call is first and not is_thin)):
+            if (
+                isinstance(call.arguments, dict)
+                and call.arguments not in tried
+                and not (is_idle and len(steps) > (call is first and not is_thin))
+            ):
                 yield call
 
     def _variants(self, tool: Tool, first: Draft, steps: list[Step]) -> Iterator[Draft]:
@@ -259,7 +268,5 @@ def _supplies(tool: Tool, kinds: Kinds) -> float:
 
 def _is_hopeless(steps: list[Step]) -> bool:
     """Nothing in the world serves what it calls, whatever the arguments."""
-    calls = [unserved(each.attempt) for each in steps[-2:] if each.grade == Grade.REFUSED]
-    return (
-        len(calls) == 2 and all(calls) or (len(steps) == 1 and any(calls) and not steps[0].attempt.arguments)
-    )
+    missed = [each for each in steps[-2:] if each.grade == Grade.REFUSED and unserved(each.attempt)]
+    return len(missed) == 2 or any(not each.attempt.arguments for each in missed)

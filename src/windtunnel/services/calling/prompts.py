@@ -18,7 +18,8 @@ _QUESTIONS = frozenset("what who when where which why how does".split())
 _NO_TOPIC = SMALL | READING | _QUESTIONS
 _ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w-]+(?:\.[\w-]+)+")
 _NUMBER = re.compile(
-    r"(?<![\w.:/@-])([$€£])?(\d{1,15}(?:,\d{3})*(?:\.\d+)?)(?![\w:/@-]| ?[ap]m\b)( ?(?:dollars?|euros?|usd|eur|gbp))?",
+    r"(?<![\w.:/@-])([$€£])?(\d{1,15}(?:,\d{3})*(?:\.\d+)?)(?![\w:/@-]| ?[ap]m\b)"
+    r"( ?(?:dollars?|euros?|usd|eur|gbp))?",
     re.IGNORECASE,
 )
 _CLAUSES = re.compile(r"[.;!?,](?:\s|$)|\n|\b(?:and|then|but)\b", re.IGNORECASE)

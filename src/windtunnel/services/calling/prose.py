@@ -39,7 +39,10 @@ def suggested(refusal: str) -> list[str]:
 def missing_from(name: str, refusal: str) -> list[str]:
     """The fields that a refusal misses in the table `name`."""
     inside = rf"""\b{re.escape(name)}(?:[.\[]|["'],\s*["'])(\w+)"""
-    missed = r"""(?i)(?:missing|required)[\w ]{0,30}:? \[?["'`](\w+)|["'`](\w+)["'`] is (?:a )?(?:required|missing)"""
+    missed = (
+        r"""(?i)(?:missing|required)[\w ]{0,30}:? \[?["'`](\w+)"""
+        r"""|["'`](\w+)["'`] is (?:a )?(?:required|missing)"""
+    )
     return [*re.findall(inside, refusal), *map("".join, re.findall(missed, refusal))]
 
 

@@ -1,7 +1,7 @@
 """A working call, with the calls that it needs before it, to be made again in a new world."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from windtunnel.core.shapes import leaves
@@ -65,7 +65,7 @@ def recipe_of(steps: Sequence[Step], last: int) -> Recipe:
         if own & needed or goes_on or mended or any(steps[each].tool.takes_back(step.tool) for each in kept):
             kept.add(at)
             needed |= _named(step)
-    return Recipe(tuple(replace(steps[at].attempt) for at in sorted(kept)))
+    return Recipe(tuple(steps[at].attempt for at in sorted(kept)))
 
 
 def _named(step: Step) -> set[str]:

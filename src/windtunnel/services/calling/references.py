@@ -34,9 +34,9 @@ def kinds_wanted(slot: Slot, arguments: Mapping[tuple[str, ...], Any]) -> Kinds:
     sides = own & {"from", "to"}
     for place, value in arguments.items():
         words = noun(place[-1])
-        if len(words) > 1 and words[-1] == "type" and isinstance(value, str) and not slot.stem:
-            if sides == {"from", "to"}.intersection(words):
-                kinds[noun(value)] = 1
+        is_a_kind = len(words) > 1 and words[-1] == "type" and isinstance(value, str)
+        if is_a_kind and not slot.stem and sides == {"from", "to"}.intersection(words):
+            kinds[noun(value)] = 1
     if slot.stem:
         kinds[slot.stem] = 1
         if slot.tool.subject[-1:] == slot.stem[-1:]:
@@ -99,7 +99,8 @@ def _offers(
     own = _own_name(slot, thing)
     if own is not None and (match := max(match, _by_key_alone(slot, thing))):
         yield own, match, True
-    names = [slot.words, (*slot.stem, slot.key), (*slot.stem, "login"), slot.stem] if slot.stem else []
+    keys = ("login", "name") if slot.key == "name" else (slot.key, "login")
+    names = [slot.words, *((*slot.stem, each) for each in keys), slot.stem] if slot.stem else []
     for fields, sure in ((thing.fields, 0.68), (thing.context, 0.6)):
         if values := [fields[name] for name in names if name in fields]:
             yield values[0], sure, False
@@ -109,7 +110,9 @@ def _offers(
 def _own_name(slot: Slot, thing: Thing) -> Scalar | None:
     if slot.key == "id":
         return None if slot.last == "id" and " " in str(thing.id) else thing.id
-    alike = {"name": ("login", "slug", "key"), "username": ("login", "name"), "key": ("name", "id")}
+    alike = {"name": ("slug", "key"), "username": ("login", "name"), "key": ("name", "id")}
+    if slot.key == "name" and ("login",) in thing.fields:
+        return thing.fields["login",]
     keys = [(slot.key,), *((each,) for each in alike.get(slot.key, ())), slot.words]
     found = next((thing.fields[each] for each in keys if each in thing.fields), None)
     return thing.id if found is None and slot.key in ("number", "sid", "sha") else found

@@ -79,7 +79,10 @@ class Slot:
 
     @property
     def key(self) -> str:
-        return self.last if self.last in KEYS else "id"
+        if self.last in KEYS:
+            return self.last
+        by_name = re.search(r"(?i)\b(?:(?:user)?name|login|slug)\b", self.description)
+        return "name" if by_name and not _SAYS_ID.search(self.description) else "id"
 
     @cached_property
     def is_time(self) -> bool:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from windtunnel.builtin.schemas import within
 from windtunnel.core.effect import Tier
+from windtunnel.core.shapes import value_at
 from windtunnel.inference.tiers import tier_of_tool
 from windtunnel.inference.words import READING, UPDATING
 from windtunnel.services.calling.nouns import ENDING, MAKING, SMALL, VERBS, Noun, noun, without_verbs
@@ -35,7 +36,7 @@ class Tool:
         self.schema = {"type": "object"} if offer.schema in (None, {}, True) else offer.schema
         self.resolve = within(self.schema, "its schema")
         self.words = tuple(word for word in noun(self.name) if word != brand) or noun(self.name)
-        self.tier = Tier.READ if offer.hints.get("readOnlyHint") is True else tier_of_tool(self.name)
+        self.tier = Tier.READ if value_at(offer.hints, ("readOnlyHint",)) is True else tier_of_tool(self.name)
         self.given: Json = {}
         for match, arguments in ground.given:
             names = (f"tools.{self.name}", f"mcp.{self.name}")

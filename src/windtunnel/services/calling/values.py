@@ -71,7 +71,7 @@ def candidates(
         yield from map(Choice, [*sources.prompt.quotes, _HARMLESS.get(slot.last, "SELECT 1")])
         return
     if slot.is_time:
-        things = known.of_kind(slot.tool.subject[-1:])
+        things = known.of_kind(slot.tool.subject[-1:]) or known.of_kind(("event",))
         found = times(
             slot, sources.ground.now, sources.number + slot.index, sources.prompt.bare, things, lessons.told
         )
@@ -223,19 +223,12 @@ def _made_up(slot: Slot, sources: Sources) -> Iterator[Any]:
     elif flat.type in ("integer", "number") and slot.last != "id":
         is_money = not _MONEY.isdisjoint(slot.words)
         yield from (default, *examples(slot)[:2], *((500, 100, 1) if is_money else (1, 7)))
-    elif not slot.is_address:
+    elif slot.is_address:  # some validators refuse the domain .test
+        yield from (f"sample{tag}@example.com", f"sample{tag}@example.test")
+    elif slot.is_query:
+        yield from (default, "a", "sample")
+    else:
         yield from (default, *examples(slot)[:4], _USUAL.get(slot.last))
-    owner = "_".join(tool.subject) or "item"
-    for at in range(3):
-        table = generate(
-            slot.schema,
-            tool.resolve,
-            ground.seed,
-            number + at,
-            name=slot.name or owner,
-            now=ground.now,
-            least=True,
-        )
-        yield table
-    if slot.is_address:
-        yield from (f"sample{tag}@example.test", *examples(slot))
+    name = slot.name or "item"
+    for at in range(number, number + 3):
+        yield generate(slot.schema, tool.resolve, ground.seed, at, name=name, now=ground.now, least=True)
