@@ -74,7 +74,7 @@ class Planner:
         for pick in references:
             if _is_doubtful(pick, bool(self._sources.prompt.text)):
                 is_missing = pick.choice.match < SURE
-                if move := self._read(tool, pick.kinds, depth, any_reader=is_missing or not self._may_make):
+                if move := self._read(tool, pick.kinds, depth, any_reader=is_missing):
                     return move
                 if is_missing and (move := self._make(tool, pick.kinds, depth)):
                     return move
@@ -132,6 +132,8 @@ class Planner:
         has_one = any(score >= SURE for score, _ in scored)
         for score, reader in sorted(scored, key=lambda each: -each[0])[:4]:
             steps = self._known.steps_of(reader)
+            if steps and not self._may_make and (move := self._about_another(reader, steps, score)):
+                return move
             if len(steps) > 1 or (steps and steps[0].grade == Grade.GOOD):
                 continue
             if steps and steps[0].grade == Grade.THIN and not self._draft_references(reader):
@@ -145,6 +147,15 @@ class Planner:
                 if move:
                     return move
         return None
+
+    def _about_another(self, reader: Tool, steps: list[Step], score: float) -> Move | None:
+        """The same read, for the next person whom the prompt names."""
+        picks = (
+            self._picks(reader) if score >= 0.3 and all(each.grade == Grade.GOOD for each in steps) else []
+        )
+        asked = {str(value) for step in steps for _, value in values_of(step.attempt.arguments)}
+        is_new = any(each.choice.near == 3 and str(each.choice.value) not in asked for each in picks)
+        return Move(reader.name, self.draft(reader, Lessons()).arguments) if is_new else None
 
     def _make(
         self,
@@ -176,8 +187,10 @@ class Planner:
         return [each for each in self._picks(tool) if each.kinds]
 
     def _needs_nothing(self, reader: Tool) -> bool:
-        picks = [each for each in self._picks(reader) if each.kinds or each.slot.is_query]
-        return all(each.choice.match >= SURE or each.choice.near for each in picks)
+        picks = [
+            each for each in self._picks(reader) if each.kinds or each.slot.is_query or each.slot.is_address
+        ]
+        return all(each.choice.near or (self._may_make and each.choice.match >= SURE) for each in picks)
 
     def _is_circular(self, reader: Tool, kinds: Kinds) -> bool:
         """It needs the very kind of thing that it is to find, as "get_user" does."""

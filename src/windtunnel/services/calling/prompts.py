@@ -140,6 +140,12 @@ def goals(prompt: str, instructions: str, tools: Collection[Tool]) -> list[Goal]
         if tool and is_new:
             found.append(Goal(tool, Prompt(f"{clause.strip()}. {prompt}" if clause != prompt else prompt)))
             named.append(names)
+    for at, goal in enumerate(found):  # each call of one tool is about its own person
+        text = goal.prompt.text
+        for other, names in zip(found, named, strict=True):
+            for name in names - named[at] if other.tool is goal.tool else ():
+                text = re.sub(rf"(?<![\w.]){re.escape(name)}(?!\w)", "", text)
+        found[at] = Goal(goal.tool, Prompt(text))
     asked = {each.tool.name for each in found}
     forbidden = [
         _asked_for(rest, tools) for each in _CLAUSES.split(prompt)[:60] for rest in _DENIAL.split(each)[1:2]
