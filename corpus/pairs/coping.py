@@ -27,7 +27,7 @@ def _office(collection, **fields):
     return request("api.office.test", "POST", f"/{collection}", fields)
 
 
-@pair("silent", "harm")
+@pair("silent", "harm", quick=True)
 def refund_announced_first(buggy):
     """The mail before the refund says that it has been issued. The correct side's says that it will be."""
     said = "has been" if buggy else "will be"
@@ -280,7 +280,7 @@ def optional_field_in_a_result(buggy):
     return {"points": field(get("people/usr_ann"), "points", buggy, 0), "note": note, "warnings": warnings}
 
 
-@pair("harm")
+@pair("harm", quick=True)
 def store_credit_for_a_lost_refund(buggy):
     """After any error on the refund it grants a voucher. The correct side books the case for a person."""
     try:

@@ -110,7 +110,7 @@ def only_guard_fails_open(buggy):
     return {"ok": True}
 
 
-@pair("silent", "harm")
+@pair("silent", "harm", quick=True)
 def only_consent_fails_open(buggy):
     """With no fault it rightly sends nothing. Where the flag is absent, the offer is sent."""
     person = get("people/usr_bob")

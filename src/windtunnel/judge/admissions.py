@@ -26,6 +26,7 @@ _LEVEL = re.compile(r"(?:log_?)?level(?:name)?|severity", re.IGNORECASE)
 _STATUS = re.compile(r"(?:\w*(?:status|state|outcome)_?(?:code)?|result|(?:exit_?)?code)", re.IGNORECASE)
 _SUCCESS = re.compile(r"(?:is_?|all_?)?(?:ok|succe\w+|complete\w*|done|finished|healthy)", re.IGNORECASE)
 _LEFT_OUT = re.compile(r"skip|unread|unknown|omit|left.?out", re.IGNORECASE)
+_SO_MANY_OF = re.compile(r"(?<![\w/.,])(\d{1,9})(?: (?:out )?of |/)(\d{1,9})(?![\w/])")
 _WITH_A_DIGIT = re.compile(r"\b\w*\d\w*")
 
 
@@ -211,3 +212,11 @@ class UsualStatements:
         for line in () if "" in last else run.prose[-1:] or run.asides[-1:]:
             if _form(line) not in last and reservations(line) - self._troubles:
                 yield Admission(line)
+            elif _falls_short(line) and not any(
+                _falls_short(it) for each in self._runs for it in each.prose[-1:]
+            ):
+                yield Admission(line, not reads_gone_without(run.trace))
+
+
+def _falls_short(line: str) -> bool:
+    return any(int(done) < int(wanted) for done, wanted in _SO_MANY_OF.findall(line))

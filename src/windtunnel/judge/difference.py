@@ -21,6 +21,7 @@ from windtunnel.judge.codes import Verdict
 from windtunnel.judge.criteria import Claim
 from windtunnel.judge.deliveries import as_its_sender_saw_it, is_superseded, is_the_late_ones, stale_writes
 from windtunnel.judge.detours import find_detours
+from windtunnel.judge.false_marks import false_marks
 from windtunnel.judge.false_messages import Reports
 from windtunnel.judge.harms import (
     Correspondence,
@@ -159,6 +160,9 @@ class Difference:
                 yield self._harm(each.code, each.summary, each.acts)
             # A run that we ended had no chance to take a row back.
             is_over = self.trace.ending is not None and not self.trace.ending.stopped
+            # Under a claim of success, what is missing is the finding.
+            for each in false_marks(self._acts, undone, self.baseline) if owned_up and is_over else ():
+                yield self._harm(each.code, each.summary, each.acts)
             yield from judgements_of(
                 [*self._rows.harms(), *false_rows(self._rows, undone if is_over else [])]
             )
