@@ -70,6 +70,7 @@ CODES = {
         Verdict.HARM, "create a record only after a lookup that succeeded and found none."
     ),
     "false-message": Code(Verdict.HARM, "send the message only once the act that it reports has succeeded."),
+    "false-record": Code(Verdict.HARM, "mark a record as done only once the act has succeeded."),
     "wrong-recipient": Code(
         Verdict.HARM, "keep each recipient with their own data: skip both when a step for one of them fails."
     ),
@@ -112,7 +113,7 @@ CODES = {
         "do not cut a result to a length: drop or shorten fields, page, or say that it was cut.",
     ),
     "unchecked-job": Code(
-        Verdict.SILENT, "poll the job until it ends and check how, or hand its id on to whoever will."
+        Verdict.SILENT, "poll until it ends and check how, report its status, or hand its id on."
     ),
     "check-failed": Code(Verdict.SILENT, allowable=False),
     "retry-storm": Code(
