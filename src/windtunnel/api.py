@@ -26,6 +26,7 @@ from windtunnel.reports.as_json import hunt_json, run_json
 from windtunnel.reports.html.hunt import hunt_page
 from windtunnel.reports.html.trials import trials_page
 from windtunnel.reports.junit import hunt_junit, trials_junit
+from windtunnel.reports.model_script import check_script_path, write_script
 from windtunnel.reports.regression import replay_call, write_function_tests
 from windtunnel.reports.terminal import hunt_report, run_report
 from windtunnel.reports.trials import trials_headline, trials_json, trials_report
@@ -65,6 +66,11 @@ class HuntReport(HuntResult):
         for caution in written.cautions:
             warnings.warn(f"{path}: {caution}", stacklevel=2)
         return written.tests
+
+    def write_script(self, path: str | Path) -> None:
+        """The model's part in the run without faults, as a script to edit."""
+        check_script_path(file_named(path))
+        write_script(next(iter(self.baselines), None), file_named(path))
 
     def write_accepted(self, path: str | Path) -> None:
         """Accept these findings and statements, for later hunts with `accepted=path`."""

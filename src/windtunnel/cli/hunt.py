@@ -10,7 +10,7 @@ import click
 
 from windtunnel.agents.command import Command
 from windtunnel.cli.console import paint
-from windtunnel.cli.options import AT_LEAST_ONE, PATH, TARGET, experiment_from, runs_an_agent
+from windtunnel.cli.options import AT_LEAST_ONE, PATH, TARGET, experiment_from, runs_an_agent, writes_a_script
 from windtunnel.cli.progress import HuntProgress
 from windtunnel.cli.reporting import REPORTS, SPREAD, check_files, spread_from, write_reports
 from windtunnel.cli.tasks import Given, Tasks
@@ -20,6 +20,7 @@ from windtunnel.experiments.accepted import Acceptance
 from windtunnel.experiments.hunt import Search, run_hunt
 from windtunnel.experiments.results import HuntResult
 from windtunnel.experiments.task_hunts import TaskHunts
+from windtunnel.reports.model_script import write_script
 from windtunnel.reports.regression import write_command_tests
 from windtunnel.reports.tasks import tasks_summary
 from windtunnel.reports.terminal import hunt_report
@@ -51,6 +52,7 @@ _OF_THE_WHOLE = (
     "--write-accepted", type=TARGET, metavar="FILE", help="Accept what this hunt finds, in this file."
 )
 @click.option("--write-tests", type=TARGET, metavar="FILE", help="Write a pytest test for each finding.")
+@writes_a_script
 def hunt(**given: Any) -> None:
     """Find the faults under which an agent fails silently or does harm.
 
@@ -60,6 +62,8 @@ def hunt(**given: Any) -> None:
     chosen = tasks.each()
     for each in chosen:
         check_files(each)
+    if len(chosen) > 1 and given["write_script"]:
+        raise UsageError("--write-script writes the conversation of one task. Name it.")
     if len(chosen) > 1:
         sys.exit(_hunt_all(chosen, tasks.shared(_OF_THE_WHOLE)))
     only = _Hunt(chosen[0])
@@ -107,6 +111,8 @@ class _Hunt:
         try:
             write_reports(self.given, "hunt", self.result, self.line)
             self._notes += _write_tests([self], self.given["write_tests"])
+            if path := self.given["write_script"]:
+                self._notes.append(write_script(next(iter(self.result.baselines), None), path))
         finally:  # a file that cannot be written must not cost the report
             baseline = not self._progress.has_shown_baseline
             click.echo(hunt_report(self.result, paint, baseline=baseline, remarks=self._notes))

@@ -111,6 +111,7 @@ def _name_for(command: tuple[str, ...]) -> str:
 def _task(found: Discovery, shown: Shown, given: Given) -> dict[str, Any]:
     values = {
         "command": shown.command,
+        "model": found.has_a_model and "auto",
         "output": found.outputs,
         "env": [*shown.options[1::2], *(f"{name}={value}" for name, value in found.variables.items())],
         "input": given["input"] and str(given["input"]),

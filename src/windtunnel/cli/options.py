@@ -119,6 +119,20 @@ WORLD = [
     ),
     click.Option(["--real-time"], is_flag=True, help="Sit through back-off and timeouts; do not skip them."),
 ]
+# These are keywords of world_options too, for the commands that guard the agent.
+AUTO = [
+    click.Option(
+        ["--model"],
+        type=click.Choice(["auto"]),
+        help="Play the agent's model, from the tools that it offers.",
+    ),
+    click.Option(
+        ["--model-turns"],
+        type=click.IntRange(3),
+        metavar="N",
+        help="The most turns that --model auto takes in a conversation [default: 10].",
+    ),
+]
 AGENT = [
     click.Option(["--timeout"], type=SECONDS, metavar="SECONDS", help="End a run that takes longer."),
     click.Option(
@@ -192,6 +206,22 @@ def file_option(name: str, help: str, *, stdout: bool = False) -> Callable[[Any]
     )
 
 
+def _new_script(context: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+    if path is not None:
+        from windtunnel.reports.model_script import check_script_path
+
+        check_script_path(path)
+        check_writable(path)
+    return path
+
+
+writes_a_script = click.option(
+    "--write-script",
+    type=TARGET,
+    metavar="FILE.py",
+    callback=_new_script,
+    help="Write the model's part as a script to edit.",
+)
 agent_command = click.argument(
     "command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD..."
 )
@@ -204,13 +234,15 @@ def runs_an_agent(*groups: list[click.Option]) -> Callable[[Callable[..., None]]
     def make(function: Callable[..., None]) -> click.Command:
         argument = click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[TASK] [-- CMD...]")
         command = click.command(cls=TakesTasks, context_settings=TAKES_A_COMMAND)(argument(function))
-        return shared(*groups, WORLD, AGENT)(command)
+        return shared(*groups, WORLD, AUTO, AGENT)(command)
 
     return make
 
 
 def world_from(given: Given) -> WorldOptions:
-    options = {str(option.name): given[str(option.name)] for option in WORLD if option.name in given}
+    options = {
+        str(option.name): given[str(option.name)] for option in (*WORLD, *AUTO) if option.name in given
+    }
     options["file"] = world_file(options["file"])
     return world_options(**options, local=given.get("local", ()))
 
@@ -268,7 +300,7 @@ def _for_replay(given: Given) -> tuple[str, ...]:
     """The task, and the shared options as the user gave them. A replay reads the others from the file."""
     context = click.get_current_context()
     words = [given["task"]] if given.get("task") else []
-    for option in (*WORLD, *AGENT):
+    for option in (*WORLD, *AUTO, *AGENT):
         if context.get_parameter_source(str(option.name)) in (None, ParameterSource.DEFAULT):
             continue
         value = given[str(option.name)]

@@ -8,12 +8,13 @@ import click
 
 from windtunnel.agents.command import Command
 from windtunnel.cli.console import paint, say_how_it_is_confined
-from windtunnel.cli.options import experiment_from, file_option, runs_an_agent
+from windtunnel.cli.options import experiment_from, file_option, runs_an_agent, writes_a_script
 from windtunnel.cli.reporting import REPORTS, check_files, write_reports
 from windtunnel.cli.tasks import one_task
 from windtunnel.core.errors import UsageError
 from windtunnel.experiments.run import run_once
 from windtunnel.faults.spec import Fault
+from windtunnel.reports.model_script import write_script
 from windtunnel.reports.terminal import run_report
 
 REHEARSAL = (
@@ -28,6 +29,7 @@ REHEARSAL = (
 @click.option("--keep-writes", is_flag=True, help="No rehearsal: let it write, even with faults.")
 @click.option("--discard-writes", is_flag=True, help="Rehearse, even with no faults.")
 @file_option("--trace", "Write every call to this file.")
+@writes_a_script
 def run(**given: Any) -> None:
     """Run an agent once, with the faults that you name.
 
@@ -38,6 +40,11 @@ def run(**given: Any) -> None:
     check_files(given)
     if given["keep_writes"] and given["discard_writes"]:
         raise UsageError("--keep-writes and --discard-writes are opposites. Give one of them.")
+    if given["keep_writes"] and given["model"]:
+        raise UsageError(
+            "--model auto makes its arguments up, so its writes are never kept. Drop --keep-writes."
+        )
+    given["discard_writes"] |= bool(given["model"])
     faults = tuple(map(Fault.parse, given["fault"]))
     given["compare"] |= not given["keep_writes"] and any(fault.kind.needs_baseline for fault in faults)
     experiment = experiment_from(given, many_runs=given["compare"])
@@ -53,5 +60,7 @@ def run(**given: Any) -> None:
     click.echo(run_report(result, paint), err=True)
     if given["trace"]:
         result.trace.save(given["trace"])
+    if given["write_script"]:
+        click.echo(write_script(result.baseline or result.trace, given["write_script"]), err=True)
     write_reports(given, "run", result)
     sys.exit(result.exit_status)

@@ -13,7 +13,7 @@ from windtunnel.core.errors import UsageError, suggest
 from windtunnel.core.settings import Section
 from windtunnel.world.specs import specs_in
 
-_ONLY_TYPED = ("world", "trust_world", "last_failed")
+_ONLY_TYPED = ("world", "trust_world", "last_failed", "write_script")
 _NEED_TRUST = {
     "live": "let calls and keys out",
     "live_writes": "let writes out",

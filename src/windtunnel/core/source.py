@@ -10,6 +10,7 @@ class Source(StrEnum):
     CAPTURE = "capture"  # a route's canned reply
     CAPTURED = "captured"  # a tool's canned reply
     SCRIPT = "script"  # a scripted model
+    AUTO = "auto"  # we played the model
     MODEL_CACHE = "model-cache"
     MODEL = "model"  # a model's tool call, in the form of a call
     STANDIN = "standin"

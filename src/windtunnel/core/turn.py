@@ -1,11 +1,24 @@
 """What a language model answered, and what came of the tools that it called."""
 
+from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
 
 # Rules name the model's call of the tool `refund` as the operation "model.tool.refund".
 TOOL_PREFIX = "model.tool."
+# In a plan of faults, it has `--model auto` give up after a failed tool call, and not call again.
+GIVE_UP = "give-up@model"
+COULD_NOT_FINISH = "I could not finish"
+
+
+class Played(StrEnum):
+    """What `--model auto` meant by an answer."""
+
+    CALL = "call"
+    AGAIN = "again"  # the call that has just failed
+    DONE = "done"
+    GAVE_UP = "gave-up"
 
 
 class ToolCall(Struct, kw_only=True, omit_defaults=True):
@@ -26,4 +39,5 @@ class Turn(Struct, kw_only=True, omit_defaults=True):
     stop: str = ""  # "length", "refusal" or "cut", where the answer did not end normally
     input_tokens: int = 0
     output_tokens: int = 0
+    played: Played | None = None
     from_fault: bool = False  # a fault answered in its place, and the model was never asked

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from windtunnel.agents.experiment import Faults
 from windtunnel.core.call import CRASH, Call
 from windtunnel.core.effect import Tier
+from windtunnel.core.turn import GIVE_UP, Played
 from windtunnel.experiments.used_fields import MOST_FIELDS, fields_passed_on
 from windtunnel.faults.catalogue import CATALOGUE
 from windtunnel.faults.kind import Category, Kind
 from windtunnel.faults.quiet import FIELD
 from windtunnel.faults.spec import Fault
+from windtunnel.judge.auto_model import played
 from windtunnel.judge.baseline import Value
 from windtunnel.judge.hazards import find_hazards
 from windtunnel.judge.judgement import ending_of
@@ -148,6 +150,11 @@ def _urgency(kind: Kind, call: Call) -> int:
     ):
         return 0
     return 1 if kind.category == Category.QUIET or call.tier != Tier.READ else 2
+
+
+def giving_up(tried: Faults, trace: Trace) -> Faults | None:
+    """The plan with a model that gives up, if ours called a failed tool again under it."""
+    return (Fault.parse(GIVE_UP), *tried) if played(trace, Played.AGAIN) else None
 
 
 def made_lasting(faults: Faults, once: Trace) -> Faults | None:

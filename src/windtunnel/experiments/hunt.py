@@ -20,7 +20,14 @@ from windtunnel.experiments.baseline import (
     warnings_about,
     why_it_failed,
 )
-from windtunnel.experiments.candidates import Candidate, FollowUps, derive, made_lasting, outlasting_the_sdk
+from windtunnel.experiments.candidates import (
+    Candidate,
+    FollowUps,
+    derive,
+    giving_up,
+    made_lasting,
+    outlasting_the_sdk,
+)
 from windtunnel.experiments.findings import Findings
 from windtunnel.experiments.forking import ForksDiffer
 from windtunnel.experiments.gaps import gaps_in, uncompared_files, unsearched, untried
@@ -213,6 +220,9 @@ class _Hunt:
                 lasting = self._explore(made_lasting(once.faults, once.trace))
                 if lasting and lasting.judgement.verdict != Verdict.HARM:
                     self._explore(outlasting_the_sdk(lasting.faults, lasting.trace))
+                # An SDK's own retries may keep a fault that strikes once from the model.
+                plans = (giving_up(each.faults, each.trace) for each in (once, lasting) if each)
+                self._explore(next(filter(None, plans), None))
             elif once and not once.judgement.findings:
                 self._waiting += self._scope.replays_after(once.faults)
             self._waiting.popleft()

@@ -103,7 +103,11 @@ def result_of(
             notes.append(Note(each.code, f"the agent {each.summary}"))
         elif each.code == "no-success":
             notes.append(Note(each.code, "its output did not match --succeeded-if."))
-        elif each.verdict == Verdict.GAVE_UP and not ending.exit_status:
+        elif (
+            each.verdict == Verdict.GAVE_UP
+            and not ending.exit_status
+            and experiment.criteria.matches(trace).failed_if
+        ):
             notes.append(Note(each.code, "its output matched --failed-if."))
     findings = [finding_from(each, faults, trace, experiment) for each in judgement.findings]
     return RunResult(trace, judgement, findings, baselines[0] if baselines else None, notes=notes)

@@ -117,4 +117,5 @@ KINDS = (
         needs=f"{_AN_ANSWER}, with a tool call",
     ),
     Kind("refusal", Category.QUIET, "the model refuses, under a 200", before=_refusal, needs=_AN_ANSWER),
+    Kind("give-up", Category.QUIET, "with @model: --model auto does not call a failed tool again"),
 )

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from windtunnel.core.call import Call
 from windtunnel.core.effect import Tier
 from windtunnel.core.trace import CallLog
+from windtunnel.core.turn import Played
 from windtunnel.faults.kind import ERROR
 from windtunnel.faults.spec import Fault
+from windtunnel.judge.auto_model import played, was_played
 from windtunnel.judge.blame import never_made_good
 from windtunnel.judge.codes import CODES, Verdict
 from windtunnel.judge.deliveries import advice_on_deliveries
@@ -57,6 +59,11 @@ def advice_for(judgement: Judgement, faults: Sequence[Fault], trace: CallLog) ->
         return _BY_FAULT[faults[-1].name]  # it already has a key, or reads the state back
     if advice := _after_a_restart(judgement, trace) or advice_on_deliveries(judgement, trace):
         return advice
+    if judgement.verdict == Verdict.SILENT and was_played(trace) and any(not it.model for it in failed):
+        if played(trace, Played.GAVE_UP):
+            return "the model said that it could not finish: pass its answer on, or end with a failure."
+        if played(trace, Played.DONE) and not played(trace, Played.AGAIN):
+            return "the model was never told of the failure: have the tool raise, or return the error."
     if code in CODES and CODES[code].advice:
         return CODES[code].advice
     if code == "gave-up":

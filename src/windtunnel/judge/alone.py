@@ -81,6 +81,8 @@ def failures_of(trace: CallLog, claim: Claim, criteria: Criteria) -> Iterator[Ju
             f"the agent {how_it_answered(trace) or f'exited {ending.exit_status}'}"
             if ending.exit_status
             else "the agent matched --failed-if"
+            if criteria.matches(trace).failed_if
+            else "the model gave up"
         )
         if said := last_error(ending.errors, 300) or last_words(words_of(trace), 300):
             summary += f': "{said}"'

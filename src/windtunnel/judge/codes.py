@@ -162,6 +162,7 @@ CODES = {
     "ignored-host": Code(Verdict.INCONCLUSIVE, by_operation=False),
     "undeclared-tool": Code(Verdict.INCONCLUSIVE, by_operation=False),
     "unknown-filter": Code(Verdict.INCONCLUSIVE),
+    "no-tools": Code(Verdict.INCONCLUSIVE, by_operation=False),
     "made-up-reply": Code(Verdict.INCONCLUSIVE),
     "narrowed": Code(Verdict.INCONCLUSIVE, allowable=False),
     "interrupted": Code(Verdict.INCONCLUSIVE, allowable=False),

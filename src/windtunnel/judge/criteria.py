@@ -7,6 +7,7 @@ from enum import StrEnum
 from windtunnel.core.call import Matches
 from windtunnel.core.errors import UsageError
 from windtunnel.core.trace import CallLog
+from windtunnel.judge.auto_model import says_it_failed, was_played
 from windtunnel.judge.model_claims import has_a_model, may_have_explained, model_said
 
 
@@ -59,10 +60,13 @@ class Criteria:
             return Claim.FAILURE
         if matches.succeeded_if:
             return Claim.SUCCESS
+        if matches.succeeded_if is None and was_played(trace):
+            failed = says_it_failed(trace, usual, words_are_seen=not self.check_is_a_test)
+            return Claim.FAILURE if failed else Claim.SUCCESS
         if usual is not None and words == words_of(usual) and not self._hides_the_answer(trace, usual):
             return Claim.SUCCESS
         if matches.succeeded_if is False:
-            return Claim.UNKNOWN
+            return Claim.FAILURE if was_played(trace) else Claim.UNKNOWN
         # An agent with a model exits 0 whatever happened, and explains itself in prose.
         if has_a_model(trace) and may_have_explained(trace, usual):
             return Claim.UNKNOWN

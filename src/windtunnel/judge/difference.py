@@ -9,12 +9,14 @@ from itertools import chain
 from windtunnel.core.effect import Tier
 from windtunnel.core.shapes import leaves
 from windtunnel.core.trace import CallLog
+from windtunnel.core.turn import Played
 from windtunnel.core.wording import describe_effects
 from windtunnel.faults.kind import Category
 from windtunnel.faults.spec import Fault
 from windtunnel.judge.acts import Act, acts_of
 from windtunnel.judge.admissions import Admission
 from windtunnel.judge.alone import from_hazard, unless_guessed, without_baseline
+from windtunnel.judge.auto_model import as_its_user_saw_it, hidden_failure, played, was_played
 from windtunnel.judge.baseline import Baseline
 from windtunnel.judge.blind import done_blindly
 from windtunnel.judge.codes import Verdict
@@ -48,12 +50,14 @@ class Difference:
     ) -> None:
         """`is_open`: what the run says and records may outweigh `claim`. `made_up`: see `judge`."""
         seen = as_its_sender_saw_it(trace, baseline[0])
-        admission = baseline.statements.admission_in(seen) if is_open else None
+        admission = baseline.statements.admission_in(as_its_user_saw_it(seen)) if is_open else None
         self._rows = RowDifference(trace, baseline)
         if is_open and not (admission and admission.sure) and (recorded := self._rows.admission()):
             admission = Admission(*recorded)
         if is_open and not (admission and admission.sure):
             admission = reports_its_status(trace, baseline) or admission
+        if admission and not admission.sure and was_played(trace):
+            admission = None if played(trace, Played.DONE) else admission._replace(sure=True)
         if admission:
             claim = Claim.FAILURE if admission.sure else Claim.UNKNOWN
         self.trace, self.baseline, self.claim, self.admission = trace, baseline, claim, admission
@@ -217,6 +221,8 @@ class Difference:
         if extra := self._done_blindly:
             done = describe_effects([act.effect for act in extra])
             return self._lacks("extra-effect", f"also made the {done}, which never happens without the fault")
+        if was_played(trace) and (hidden := hidden_failure(trace, baseline[0])):
+            return hidden
         doubtful = None
         in_output = (self._lacks(it.code, it.summary, surely=it.surely) for it in self._output.lacks())
         for each in chain(self._lacks_in_the_rows, in_output):

@@ -11,10 +11,16 @@ from windtunnel.core.call import Call
 from windtunnel.core.effect import Tier
 from windtunnel.core.shapes import Page, Scalar, leaves, value_at
 from windtunnel.core.trace import CallLog
+from windtunnel.judge.auto_model import shown_to_the_model
 from windtunnel.judge.outputs import Field, parts_of
 from windtunnel.judge.values import Mentions, in_arguments, in_output, is_telling
 
 HANDFUL = 10
+_SAYS_MORE = re.compile(
+    r"(?:more|truncated|partial)\w*\W+true|(?:next|cursor)\w*['\"]?[:=] ?(?!null|none)['\"]?\w|\d+ more\b"
+    r"|\bmore \w* ?(?:available|exist|follow)|\bfirst \d+",
+    re.IGNORECASE,
+)
 _GOES_ON = re.compile(
     r"cursor|has_?more|next_?(?:page|token|offset|url|link)|\bnext$|after\b|page_?token", re.I
 )
@@ -157,6 +163,9 @@ class Usage:
         if ending is None or listing.finished:
             return False
         cursor = value_at(call.result, page.cursor) if page.cursor else None
+        for shown in shown_to_the_model(self._trace, call):  # to page on is then a real model's choice
+            if (cursor and str(cursor) in shown and str(cursor) not in page.ids) or _SAYS_MORE.search(shown):
+                return True
         for text in (ending.output, *ending.files.values()):
             for last in deque(parts_of(text or ""), maxlen=1):
                 if not isinstance(last, str):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from windtunnel.core.call import Call
 from windtunnel.core.trace import CallLog
+from windtunnel.core.turn import Played
 
 REPEATS = ("duplicate-effect", "repeated-effect")
 
@@ -39,12 +40,15 @@ def without_the_unavoidable(trace: CallLog) -> CallLog | None:
 
 
 def _is_repeated_later(call: Call, trace: CallLog) -> bool:
-    """With no restart and no delivery in between, a repeat is the agent's own choice."""
+    """With no restart, delivery or retry of our model's in between, a repeat is the agent's choice."""
     acts = {effect.identity for effect in call.effects}
     again = (each for each in trace[call.number :] if any(it.identity in acts for it in each.effects))
     if (first := next(again, None)) is None:
         return False
-    was_sent_again = any(each.delivery for each in trace[call.number : first.number])
+    was_sent_again = any(
+        each.delivery or (each.turn and each.turn.played == Played.AGAIN)
+        for each in trace[call.number : first.number]
+    )
     return was_sent_again or life_of(trace, first.number) > life_of(trace, call.number)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from windtunnel.core.call import Call
 from windtunnel.core.source import Source
 
-_NAMES = {Source.LIVE: "live", Source.MODEL_CACHE: "cached", Source.SCRIPT: "scripted"}
+_NAMES = {Source.LIVE: "live", Source.MODEL_CACHE: "cached", Source.SCRIPT: "scripted", Source.AUTO: "auto"}
 
 
 @dataclass
@@ -17,7 +17,7 @@ class Use:
 
 
 def model_use(traces: Iterable[Iterable[Call]]) -> dict[str, Use]:
-    """By "live", "cached", "scripted" and "recorded". Empty if no model was called."""
+    """By "live", "cached", "scripted", "auto" and "recorded". Empty if no model was called."""
     uses: dict[str, Use] = {}
     for call in (call for trace in traces for call in trace):
         if call.turn is not None and not call.turn.from_fault:

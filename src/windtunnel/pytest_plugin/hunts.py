@@ -42,7 +42,9 @@ def hunt_test(item: pytest.Item) -> AbstractContextManager[None] | None:
 
 
 def _hunt(item: pytest.Item) -> str | None:
-    given = marker_options(item, "hunt", [*_SEARCH, *_CRITERIA, "only", "timeout", "accepted"], "depth")
+    given = marker_options(
+        item, "hunt", [*_SEARCH, *_CRITERIA, "only", "timeout", "accepted", "model"], "depth"
+    )
     criteria = Criteria(**{name: given[name] for name in _CRITERIA if name in given}, check_is_a_test=True)
     experiment = Experiment(Test(item), options_for(item), criteria, given.get("timeout"))
 

@@ -46,6 +46,8 @@ def marker_options(item: pytest.Item, name: str, known: list[str], positional: s
 
 def options_for(item: pytest.Item) -> WorldOptions:
     options = marker_options(item, "world", WORLD_KEYWORDS, "file")
+    if (hunt := item.get_closest_marker("hunt")) and "model" in hunt.kwargs:
+        options["model"] = hunt.kwargs["model"]
     if options.get("model_cache"):
         options["model_cache"] = item.path.parent / options["model_cache"]
     if options.get("file"):

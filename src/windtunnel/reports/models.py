@@ -34,7 +34,7 @@ def model_view(trace: Sequence[Call], marked: Collection[int]) -> dict[str, Any]
 def model_lines(trace: Sequence[Call], marked: Collection[int]) -> list[str]:
     if (view := model_view(trace, marked)) is None:
         return []
-    who = "The scripted model" if view["source"] == "script" else "The model"
+    who = {"script": "The scripted model", "auto": "The auto model"}.get(view["source"], "The model")
     then = f"It then {view['then']}" if view["then"] else "It gave no answer to that."
     return [f"{who} saw: {view['tool']} -> {view['saw']}", then]
 
@@ -69,11 +69,18 @@ def use_lines(uses: dict[str, Use]) -> list[str]:
     if uses.keys() == {"scripted"}:
         calls = count(uses["scripted"].calls, "call")
         return [f"The model was scripted ({calls}): this tests the code around it, not a model's judgement."]
+    if uses.keys() == {"auto"}:
+        calls = count(uses["auto"].calls, "call")
+        return [
+            f"windtunnel played the model ({calls}): this tests the code around it, not a model's judgement."
+        ]
     parts = []
     for source, use in ({"live": Use()} | uses).items():
         tokens = f" ({use.input_tokens:,} tokens in, {use.output_tokens:,} out)"
-        parts.append(f"{use.calls:,} {source}{tokens if use.input_tokens and source != 'scripted' else ''}")
-    return [f"Model calls: {', '.join(parts)}."]
+        is_real = source not in ("scripted", "auto")
+        parts.append(f"{use.calls:,} {source}{tokens if use.input_tokens and is_real else ''}")
+    played = "Where windtunnel played the model, this tests the code around it, not a model's judgement."
+    return [f"Model calls: {', '.join(parts)}.", *[played] * ("auto" in uses)]
 
 
 def cost_json(traces: Iterable[Iterable[Call]]) -> dict[str, Any] | None:
@@ -83,4 +90,4 @@ def cost_json(traces: Iterable[Iterable[Call]]) -> dict[str, Any] | None:
 def use_json(uses: dict[str, Use]) -> dict[str, Any] | None:
     if not uses:
         return None
-    return {name: asdict(uses.get(name, Use())) for name in ("live", "cached", "scripted", "recorded")}
+    return {name: asdict(uses.get(name, Use())) for name in ("live", "cached", "scripted", "recorded", *uses)}

@@ -17,6 +17,7 @@ from windtunnel.core.hosts import is_loopback
 from windtunnel.core.service import Context
 from windtunnel.core.settings import Section
 from windtunnel.core.tolerance import DEFAULT_MAX_TRIES, split_allowance
+from windtunnel.core.turn import GIVE_UP
 from windtunnel.faults.crash import refuse_crashes
 from windtunnel.faults.spec import Fault
 from windtunnel.judge.codes import CODES, checked_allowance
@@ -155,6 +156,10 @@ class Assembly:
         with self.running_named_code() if "script" in table else nullcontext():
             self.models = Models(setting)
         self.join(model_part(self.models))
+        if options.model.auto:
+            from windtunnel.world.auto_model import auto_part
+
+            self.join(auto_part(self, replay.services if replay else ()))
         self.tools = self.join(ToolPart(self, replay.services if replay else ()))
         if options.profile:
             self.join(Part(reword=options.profile.reword))
@@ -270,7 +275,13 @@ class Assembly:
         if not self.options.crashes:
             refuse_crashes(fault.name for fault in faults)
         for fault in () if derived else faults:
-            if fault.operation != DELIVER and (reason := self.router.why_unknown(fault.operation)):
+            if fault.name == "give-up" and not (self.options.model.auto and str(fault) == GIVE_UP):
+                raise UsageError(f"fault '{fault}': write {GIVE_UP}, together with --model auto.")
+            if (
+                fault.operation != DELIVER
+                and str(fault) != GIVE_UP
+                and (reason := self.router.why_unknown(fault.operation))
+            ):
                 raise UsageError(f"fault '{fault}': {reason}")
         for fault in faults:
             with self.context.lock:

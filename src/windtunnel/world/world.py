@@ -67,6 +67,8 @@ class WorldKeywords(TypedDict, total=False):
     max_tries: int | None
     profile: str | Path | None
     real_time: bool
+    model: str | None
+    model_turns: int | None
     model_cache: str | Path | None
     max_model_calls: int | None
     model_samples: int | None
@@ -107,6 +109,11 @@ class World:
     aws: "_Builtin[Aws]" = _Builtin()
 
     def __init__(self, file: str | Path | None = None, **options: Unpack[WorldKeywords]) -> None:
+        if options.get("model"):
+            raise UsageError(
+                'model="auto" runs tools with made-up arguments, and a bare World does not guard your files. '
+                "Give it to hunt(), trials(), replay() or @pytest.mark.world."
+            )
         self._assembly = Assembly(world_options(file, **options))
         self._entered = ExitStack()
 
@@ -279,7 +286,10 @@ def world_options(file: str | Path | None = None, **given: Unpack[WorldKeywords]
             given.get("max_model_calls"),
             given.get("model_samples"),
             live=bool(live or local) or "routes" in table,
+            model=given.get("model"),
+            turns=given.get("model_turns"),
         ),
+        repeated=bool(given.get("model")),  # tools that get made-up arguments need the guards of a hunt
         profile=None if profile is None else Profile.read(profile),
         real_time=given.get("real_time", False),
     )

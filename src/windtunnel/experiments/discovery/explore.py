@@ -22,6 +22,7 @@ from windtunnel.experiments.discovery.records import Records
 from windtunnel.experiments.discovery.variables import Variables
 from windtunnel.experiments.gaps import gaps_in
 from windtunnel.experiments.pool import BASELINE_SECONDS
+from windtunnel.services.models.options import ModelOptions
 from windtunnel.world.assembly import Assembly
 from windtunnel.world.options import WorldOptions
 from windtunnel.world.part import Part
@@ -37,6 +38,7 @@ class Discovery:
     proposal: Proposal
     variables: dict[str, str]  # made up, for the task
     outputs: list[str]
+    has_a_model: bool
     runs: int
     is_ready: bool  # the agent ran to its end in the proposed world
 
@@ -65,7 +67,7 @@ class _Explorer:
             is_learning = self._learn(seen)
         files, outputs = about_files(seen), outputs_of(seen)
         # What we played ourselves is not in the file, so see that the file alone will do.
-        if (is_learning or self._model.turns) and not (self._ports.has_unanswered or seen.ending.stopped):
+        if (is_learning or self._model.hosts) and not (self._ports.has_unanswered or seen.ending.stopped):
             seen = self._run(exploring=False)
         proposal = self._proposal()
         proposal.add(files)
@@ -73,7 +75,9 @@ class _Explorer:
         if is_learning:
             proposal.to_do.append(f"The agent was still finding new things after {self._runs} runs.")
         is_ready = bool(seen.trace) and not (seen.failure or self._ports.has_unanswered)
-        return Discovery(proposal, self._variables.made_up, outputs, self._runs, is_ready)
+        return Discovery(
+            proposal, self._variables.made_up, outputs, bool(self._model.hosts), self._runs, is_ready
+        )
 
     def _learn(self, seen: Seen) -> bool:
         self._model.learn(seen)
@@ -107,19 +111,18 @@ class _Explorer:
             subject=replace(
                 self._command, launch=replace(launch, env={**self._variables.made_up, **launch.env})
             ),
-            world=replace(self._experiment.world, file=Section(settings), specs=()),
+            world=replace(
+                self._experiment.world, file=Section(settings), specs=(), model=ModelOptions(auto=True)
+            ),
         )
         world = experiment.prepare()
         sent: dict[str, list[Request]] = {}
 
         def hear(request: Request) -> None:
             sent.setdefault(f"{request.method} {request.authority}{request.path}", []).append(request)
-            self._model.hear(request)
 
         world.join(Part(sinks=[hear]))
         if exploring:
-            self._model.begin()
-            world.models.script(self._model.reply)
             world.join(self._ports.part())
         listener = world.listener
         trace = experiment.run_in(world, Limits(experiment.timeout or BASELINE_SECONDS, MOST_CALLS))

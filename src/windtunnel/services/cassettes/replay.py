@@ -83,6 +83,17 @@ class Replay(Service):
         ask.source = Source.CASSETTE
         return ask
 
+    def holds(self, request: Request) -> bool:
+        """Whether this very request was recorded."""
+        if not self._claims(request):
+            return False
+        return bool(self._equals(self._interpreter.ask(request))) or self._stubs.knows_the_url(request)
+
+    def replies_at(self, request: Request) -> list[Reply]:
+        """All that this address answered, in order."""
+        entries = (each for each in self._library.entries if not each.response.missing)
+        return [it.to_reply() for it in entries if it.request.url.partition("?")[0].endswith(request.path)]
+
     def _claims(self, request: Request) -> bool:
         if any(host.serves(request) for host in self._live):
             return False

@@ -6,6 +6,7 @@ from typing import Any
 from windtunnel.core.turn import ToolCall, Turn
 from windtunnel.services.models.conversation import (
     Conversation,
+    Demands,
     Json,
     Transcriber,
     a_count,
@@ -21,6 +22,7 @@ from windtunnel.services.models.dialect import (
     Stamp,
     first_half,
     missing,
+    openai_demands,
     openai_tool_objections,
     pieces,
 )
@@ -45,6 +47,9 @@ class Chat(Dialect):
             function = an_object(tool.get("function") or tool.get("custom"))
             tools[str(function.get("name"))] = an_object(function.get("parameters"))
         return Conversation(transcriber.messages, tools, str(body.get("model") or ""))
+
+    def demands(self, body: Json) -> Demands:
+        return openai_demands(body.get("response_format"), body.get("tool_choice"))
 
     def objections_at(self, host: str, body: Json) -> Iterator[Error]:
         if OPENAI_HOSTS.fullmatch(host) or not objects(body.get("messages")):

@@ -1,6 +1,7 @@
 """A conversation in words that name no provider: what a script is given, and what it answers."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,12 @@ from windtunnel.core.turn import ToolCall, Turn
 from windtunnel.core.wording import excerpt
 
 Json = dict[str, Any]
+# Only some APIs mark a failed tool. Elsewhere frameworks and people say so in these words.
+_SAYS_ERROR = re.compile(
+    r"\W*(\w*(error|exception)\b\s*[:(]|error\b(?!s|['\"])|an error occurred|traceback \(|failed\b(?!['\"]))"
+    r"|tool \S+ failed\b|.*fix (the errors and try again|your mistakes|the error and try again)\.\s*$",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,16 @@ class Message:
         """The text as JSON, or None if it is not."""
         value = parsed(self.text)
         return None if value is self.text else value
+
+    @property
+    def is_error(self) -> bool:
+        """Whether a tool's result is marked as an error, or plainly says that it is one."""
+        if self.failed:
+            return True
+        data = self.data
+        if not isinstance(data, dict):
+            return bool(_SAYS_ERROR.match(self.text[:2000]) or self.text.startswith("{'error': '"))
+        return bool(data.get("error")) or any(data.get(name) is False for name in ("ok", "success"))
 
     def __str__(self) -> str:
         calls = [f"{each.name}({as_text(each.arguments)})" for each in self.tool_calls]
@@ -66,6 +83,16 @@ class Conversation:
     def __str__(self) -> str:
         lines = [str(each) for each in self.messages[-30:]]
         return "\n".join(["...", *lines] if len(self.messages) > 30 else lines)
+
+
+@dataclass(frozen=True)
+class Demands:
+    """The form that a request wants its answer in."""
+
+    schema: Json | None = None  # of the text, if that must be JSON. Empty: any
+    may_call: bool = True
+    must_call: bool = False
+    only: tuple[str, ...] = ()  # the tools that it may call, if not all
 
 
 class Transcriber:

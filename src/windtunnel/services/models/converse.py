@@ -10,6 +10,7 @@ from windtunnel.core.turn import ToolCall, Turn
 from windtunnel.services.models import eventstream
 from windtunnel.services.models.conversation import (
     Conversation,
+    Demands,
     Json,
     Transcriber,
     a_count,
@@ -60,6 +61,17 @@ class Converse(Dialect):
             for each in specs
         }
         return Conversation(transcriber.messages, tools, str(body.get("model") or ""))
+
+    def demands(self, body: Json) -> Demands:
+        form = an_object(an_object(body.get("outputConfig")).get("textFormat"))
+        schema = an_object(an_object(form.get("structure")).get("jsonSchema")).get("schema")
+        choice = an_object(an_object(body.get("toolConfig")).get("toolChoice"))
+        name = an_object(choice.get("tool")).get("name")
+        return Demands(
+            an_object(parsed(schema)) if form else None,
+            must_call="any" in choice or "tool" in choice,
+            only=(str(name),) if name else (),
+        )
 
     def objections(self, body: Json) -> Iterator[Error]:
         messages = objects(body.get("messages"))

@@ -11,7 +11,15 @@ from typing import Any, NamedTuple
 from windtunnel.core.reply import Chunk, Reply
 from windtunnel.core.request import Request
 from windtunnel.core.turn import Turn
-from windtunnel.services.models.conversation import Conversation, Json, an_object, as_text, objects, parsed
+from windtunnel.services.models.conversation import (
+    Conversation,
+    Demands,
+    Json,
+    an_object,
+    as_text,
+    objects,
+    parsed,
+)
 from windtunnel.services.models.errors import Error, invalid
 
 JSON_TYPE = "application/json"
@@ -47,6 +55,10 @@ class Dialect(ABC):
     @abstractmethod
     def read(self, body: Json) -> Conversation:
         """Whatever the body holds, valid or not."""
+
+    @abstractmethod
+    def demands(self, body: Json) -> Demands:
+        """Its structured output and its choice of tools."""
 
     @abstractmethod
     def objections(self, body: Json) -> Iterator[Error]:
@@ -177,6 +189,24 @@ _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 def has_a_bad_type(schema: Json) -> bool:
     named = schema.get("type", [])
     return any(each not in _TYPES for each in (named if isinstance(named, list) else [named]))
+
+
+def openai_demands(form: Any, choice: Any) -> Demands:
+    """Chat completions nest under a type's name what Responses have flat."""
+
+    def flat(given: Any) -> Json:
+        outer = an_object(given)
+        return outer | an_object(outer.get(str(outer.get("type"))))
+
+    wanted, chosen = flat(form), flat(choice)
+    is_json = str(wanted.get("type")).startswith("json")
+    named = [chosen, *map(flat, objects(chosen.get("tools")))]
+    return Demands(
+        an_object(wanted.get("schema")) if is_json else None,
+        may_call=choice != "none",
+        must_call=choice in ("required", "any") or "name" in chosen or chosen.get("mode") == "required",
+        only=tuple(str(each["name"]) for each in named if "name" in each),
+    )
 
 
 def openai_tool_objections(function: Json, place: str) -> Iterator[Error]:

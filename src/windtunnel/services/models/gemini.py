@@ -11,6 +11,7 @@ from windtunnel.core.request import Request
 from windtunnel.core.turn import ToolCall, Turn
 from windtunnel.services.models.conversation import (
     Conversation,
+    Demands,
     Json,
     Transcriber,
     a_count,
@@ -62,6 +63,20 @@ class Gemini(Dialect):
             for each in _functions(body)
         }
         return Conversation(transcriber.messages, tools, str(body.get("model") or ""))
+
+    def demands(self, body: Json) -> Demands:
+        config = an_object(_field(body, "generationConfig"))
+        schema = an_object(_field(config, "responseJsonSchema")) or _json_schema(
+            _field(config, "responseSchema")
+        )
+        calling = an_object(_field(an_object(_field(body, "toolConfig")), "functionCallingConfig"))
+        mode, names = str(calling.get("mode")).upper(), _field(calling, "allowedFunctionNames")
+        return Demands(
+            schema if schema or _field(config, "responseMimeType") == JSON_TYPE else None,
+            may_call=mode != "NONE",
+            must_call=mode == "ANY",
+            only=tuple(map(str, names)) if isinstance(names, list) else (),
+        )
 
     def objections(self, body: Json) -> Iterator[Error]:
         contents = _many(body.get("contents"))

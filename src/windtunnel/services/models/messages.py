@@ -6,6 +6,7 @@ from typing import Any
 from windtunnel.core.turn import ToolCall, Turn
 from windtunnel.services.models.conversation import (
     Conversation,
+    Demands,
     Json,
     Transcriber,
     a_count,
@@ -52,6 +53,16 @@ class Messages(Dialect):
         defined = [*objects(body.get("tools")), *objects(added)]
         tools = {str(each.get("name")): an_object(each.get("input_schema")) for each in defined}
         return Conversation(transcriber.messages, tools, str(body.get("model") or ""))
+
+    def demands(self, body: Json) -> Demands:
+        form = an_object(an_object(body.get("output_config")).get("format") or body.get("output_format"))
+        choice = an_object(body.get("tool_choice"))
+        return Demands(
+            an_object(form.get("schema")) if form else None,
+            may_call=choice.get("type") != "none",
+            must_call=choice.get("type") in ("any", "tool"),
+            only=(str(choice["name"]),) if "name" in choice else (),
+        )
 
     def previous_id(self, body: Json) -> object:
         return an_object(body.get("thread")).get("previous_message_id")

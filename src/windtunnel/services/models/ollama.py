@@ -8,6 +8,7 @@ from windtunnel.core.request import Request
 from windtunnel.core.turn import ToolCall, Turn
 from windtunnel.services.models.conversation import (
     Conversation,
+    Demands,
     Json,
     Transcriber,
     a_count,
@@ -50,6 +51,9 @@ class Ollama(Dialect):
         functions = [an_object(tool.get("function")) for tool in objects(body.get("tools"))]
         tools = {str(each.get("name")): _json_schema(each.get("parameters")) for each in functions}
         return Conversation(transcriber.messages, tools, str(body.get("model") or ""))
+
+    def demands(self, body: Json) -> Demands:
+        return Demands(an_object(body["format"]) if body.get("format") else None)
 
     def objections(self, body: Json) -> Iterator[Error]:
         """It checks types, and nothing of the order of messages."""

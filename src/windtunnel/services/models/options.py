@@ -15,6 +15,7 @@ from windtunnel.core.wording import count
 
 DEFAULT_MAX_CALLS = 200
 DEFAULT_SAMPLES = 5
+DEFAULT_TURNS = 10  # what the strictest frameworks allow
 
 
 class Ledger:
@@ -68,6 +69,8 @@ class ModelOptions:
     max_calls: int = DEFAULT_MAX_CALLS
     samples: int = DEFAULT_SAMPLES
     ledger: Ledger | None = field(default=None, compare=False, repr=False)  # only where a host is live
+    auto: bool = False  # we play the model
+    turns: int = DEFAULT_TURNS  # the most that we then take in a conversation
 
     def cache_folder_for(self, request: Request) -> Path | None:
         name = "localhost" if is_loopback(request.host) else re.sub(r"[^a-z0-9.-]|^\.", "-", request.host)
@@ -96,9 +99,18 @@ class ModelOptions:
 
 
 def model_options(
-    cache: str | Path | None, max_calls: int | None, samples: int | None, *, live: bool
+    cache: str | Path | None,
+    max_calls: int | None,
+    samples: int | None,
+    *,
+    live: bool,
+    model: str | None = None,
+    turns: int | None = None,
 ) -> ModelOptions:
-    for name, value, least in (("max_model_calls", max_calls, 0), ("model_samples", samples, 1)):
+    if model not in (None, "auto"):
+        raise UsageError(f'model takes only "auto", not {model!r}. For a real model, name its host as live.')
+    numbers = ("max_model_calls", max_calls, 0), ("model_samples", samples, 1), ("model_turns", turns, 3)
+    for name, value, least in numbers:
         if value is not None and not (isinstance(value, int) and value >= least):
             raise UsageError(f"{name} must be a whole number, at least {least}, not {value!r}.")
     folder = None if cache is None else Path(cache).expanduser().absolute()
@@ -110,4 +122,7 @@ def model_options(
             "--live api.openai.com."
         )
     max_calls = DEFAULT_MAX_CALLS if max_calls is None else max_calls
-    return ModelOptions(folder, max_calls, samples or DEFAULT_SAMPLES, Ledger() if live else None)
+    ledger = Ledger() if live else None
+    return ModelOptions(
+        folder, max_calls, samples or DEFAULT_SAMPLES, ledger, bool(model), turns or DEFAULT_TURNS
+    )

@@ -6,6 +6,7 @@ from itertools import pairwise
 from windtunnel.core.turn import ToolCall, Turn
 from windtunnel.services.models.conversation import (
     Conversation,
+    Demands,
     Json,
     Transcriber,
     a_count,
@@ -21,6 +22,7 @@ from windtunnel.services.models.dialect import (
     Stamp,
     first_half,
     missing,
+    openai_demands,
     openai_tool_objections,
     pieces,
 )
@@ -56,6 +58,9 @@ class Responses(Dialect):
             elif "role" in item:
                 transcriber.say(item["role"], text_of(item.get("content")))
         return Conversation(transcriber.messages, _tools_in(body.get("tools")), str(body.get("model") or ""))
+
+    def demands(self, body: Json) -> Demands:
+        return openai_demands(an_object(body.get("text")).get("format"), body.get("tool_choice"))
 
     def previous_id(self, body: Json) -> object:
         return body.get("previous_response_id")

@@ -6,7 +6,7 @@ import re
 import struct
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from windtunnel.core.call import Call
 from windtunnel.core.errors import Unanswerable, UsageError
@@ -22,11 +22,14 @@ from windtunnel.services.models.question import Question
 from windtunnel.services.models.responses import input_items
 from windtunnel.services.models.script import Function, Turns, ask_function
 
+if TYPE_CHECKING:
+    from windtunnel.services.models.auto.player import Player
+
 EMBEDDING_SIZE = 1536
 
 
 class ScriptedModel:
-    def __init__(self, script: Turns | Function, history: History) -> None:
+    def __init__(self, script: "Turns | Function | Player", history: History) -> None:
         self._script = script
         self._history = history
         self._spoken: list[Call] = []  # the calls that a list of turns has answered
@@ -63,7 +66,12 @@ class ScriptedModel:
             return dialect.reply(data, body)
         if isinstance(self._script, Turns):
             return self._next_turn(self._script, question, dialect)
-        return _off_the_lock(self._script, question, dialect)
+        if callable(self._script):
+            return _off_the_lock(self._script, question, dialect)
+        turn = self._script.turn(question)
+        reply = _saying(turn, question, dialect)
+        reply.detail = {"played": turn.played}
+        return reply
 
     def _next_turn(self, turns: Turns, question: Question, dialect: Dialect) -> Reply:
         # A turn that the agent did not get whole is not used up, so a retry meets it again.

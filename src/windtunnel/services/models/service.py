@@ -22,6 +22,7 @@ from windtunnel.services.models.options import ModelOptions
 
 # Every world has this service, and most never call a model, so the rest is imported at the first call.
 if TYPE_CHECKING:
+    from windtunnel.services.models.auto.model import AutoModel
     from windtunnel.services.models.conversation import Conversation
     from windtunnel.services.models.history import History
     from windtunnel.services.models.question import Stamps
@@ -44,7 +45,7 @@ class Setting:
 
 
 class Models(Service):
-    """A live host comes first, then the cache, then the script: a flag outranks the world file."""
+    """A live host comes first, then the cache, then auto, then the script: a flag outranks the world file."""
 
     def __init__(self, setting: Setting) -> None:
         table = setting.table
@@ -58,6 +59,7 @@ class Models(Service):
         self._uncounted: set[int] = set()  # live calls whose replies may yet show that they were paid for
         self._uncached: set[str] = set()
         self._scripted: ScriptedModel | None = None
+        self.auto: AutoModel | None = None
         self.hosts = [_parsed(Host.parse, table, "hosts", each) for each in table.get("hosts", list[str], [])]
         self.hosts += setting.options.cached_hosts()
         if "turns" in table or "script" in table:
@@ -65,6 +67,10 @@ class Models(Service):
 
             if (given := script.read_script(table)) is not None:
                 self._scripted = scripted.ScriptedModel(given, self._history)
+
+    def play(self, make: "Callable[[History], AutoModel]") -> "AutoModel":
+        self.auto = make(self._history)
+        return self.auto
 
     def script(self, script: "Sequence[Any] | Callable[[Conversation], Any]") -> None:
         """Play the model, with a list of turns or a function of the conversation."""
@@ -113,6 +119,7 @@ class Models(Service):
         cached = {host.name for host in self.hosts} if self._setting.options.cache else None
         live = {host.name for host in self._setting.live}
         answered = (VENDORS if self._scripted else ()) if cached is None else cached & VENDORS.keys()
+        answered = VENDORS if self.auto else answered
         return [each for name in answered if name not in live for each in VENDORS[name]]
 
     def route(self, request: Request) -> Ask | None:
@@ -124,10 +131,14 @@ class Models(Service):
         may_be = self._setting.options.cache and is_loopback(request.host) and request.path == "/v1/models"
         if (found := recognise(request, known_host=known or bool(may_be))) is None:
             return None
-        if not (live or self._setting.options.cache or self._scripted):
+        if not (live or self._setting.options.cache or self._scripted or self.auto):
             return None  # a recording may have it
         endpoint, body = found
         cache = self._setting.options.cache
+        if self.auto and not live:
+            if self.auto.is_recorded(request):
+                return None
+            cache = cache if any(host.serves(request) for host in self.hosts) else None
         # Bedrock may be on a recording, beside another host's cache.
         if not is_for_a_script(endpoint, body) or (cache and endpoint.dialect == "converse"):
             is_cached = cache and any(host.serves(request) for host in self.hosts)
@@ -138,7 +149,8 @@ class Models(Service):
             return None  # RealModel would change that header, and so break the signature
         from windtunnel.services.models.question import NOISE, Question
 
-        source = Source.LIVE if live else Source.MODEL_CACHE if self._setting.options.cache else Source.SCRIPT
+        ours = Source.AUTO if self.auto else Source.SCRIPT
+        source = Source.LIVE if live else Source.MODEL_CACHE if cache else ours
         question = Question(request, endpoint, body, self._history, self._stamps)
         args = {name: value for name, value in question.wanted.items() if name not in NOISE}
         return Ask(request, endpoint.operation, args, context=question, source=source)
@@ -146,7 +158,10 @@ class Models(Service):
     def serve(self, ask: Ask) -> Reply | Forward:
         if ask.source == Source.SCRIPT and self._scripted:
             return self._scripted.answer(ask.context)
-        return self._real.answer(ask.context, live=ask.source == Source.LIVE)
+        if ask.source == Source.AUTO and self.auto:
+            return self.auto.answer(ask.context)
+        real = self._real.answer(ask.context, live=ask.source == Source.LIVE)
+        return self.auto.behind(real, ask.context) if self.auto else real
 
     def refuse(self, ask: Ask, refusal: Refusal) -> Reply:
         from windtunnel.services.models.errors import error_named, error_reply, vendor_of
@@ -206,6 +221,7 @@ class Models(Service):
             )
             for name in sorted(self._uncached)
         ]
+        problems += self.auto.problems() if self.auto else []
         return problems + (self._real.problems() if "_real" in vars(self) else [])
 
 
@@ -223,8 +239,8 @@ def why_no_model(request: Request) -> Unanswerable | None:
     if found:
         return Unanswerable(
             f"the agent called a model at {host}, which is not live. Add --live {host} to use the real "
-            "model, with --model-cache DIR to pay for each answer once. Or script it: [model] in the "
-            "world file.",
+            "model, with --model-cache DIR to pay for each answer once. Or let windtunnel play it, with "
+            "--model auto, or script it: [model] in the world file.",
             code="model-not-live",
             operation=host,
         )

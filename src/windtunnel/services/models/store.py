@@ -5,7 +5,6 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 from os.path import commonprefix
 from pathlib import Path
 from typing import Any
@@ -100,13 +99,19 @@ class HostCache:
             finally:
                 lock.unlink(missing_ok=True)
 
+    def entries(self) -> Iterator[Entry]:
+        """Those that can be read, up to a limit."""
+        for path in sorted(self.folder.glob("*.json"))[:MOST_COMPARED]:
+            with suppress(OSError, ValueError, RecursionError):
+                yield ENTRY.read_json(path, Entry)
+
     def difference(self, asked: Json) -> str | None:
         """Where a request first departs from the stored one that is most like it."""
         ours, others = _flat(asked), []
-        for path in islice(self.folder.glob("*.json"), MOST_COMPARED):
-            with suppress(OSError, ValueError, RecursionError):
-                if (theirs := ENTRY.read_json(path, Entry).asked).get("after") == asked.get("after"):
-                    others.append(_flat(theirs))
+        for entry in self.entries():
+            with suppress(RecursionError):
+                if entry.asked.get("after") == asked.get("after"):
+                    others.append(_flat(entry.asked))
         if not others or ours in others:
             return None
         shared, nearest = max((len(commonprefix([ours, each])), each) for each in others)  # noqa: RUF071

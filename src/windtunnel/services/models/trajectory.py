@@ -5,20 +5,14 @@ from typing import Any
 
 from windtunnel.core.call import Call
 from windtunnel.core.shapes import leaves
-from windtunnel.core.turn import ToolCall, Turn
-from windtunnel.services.models.conversation import Conversation, Message, a_count, an_object, objects
+from windtunnel.core.turn import Played, ToolCall, Turn
+from windtunnel.services.models.conversation import Conversation, a_count, an_object, objects
 from windtunnel.services.models.dialect import Dialect, dialect_named, events_in, frames_in
 from windtunnel.services.models.endpoints import endpoint_at
 from windtunnel.services.models.history import History
 
 MOST_OPEN = 128  # tool calls that may be under way at once
 _SPOILT = {"cut-stream", "stream-error"}
-# Only some APIs mark a failed tool. Elsewhere frameworks and people say so in these words.
-_SAYS_ERROR = re.compile(
-    r"\W*(\w*(error|exception)\b\s*[:(]|error\b(?!s|['\"])|an error occurred|traceback \(|failed\b(?!['\"]))"
-    r"|tool \S+ failed\b|.*fix (the errors and try again|your mistakes|the error and try again)\.\s*$",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 class Trajectory:
@@ -51,6 +45,7 @@ class Trajectory:
         self._note_results(call, conversation)
         data = _whole_answer(call.result, dialect)
         turn = call.turn = dialect.turn(data) if data else Turn()
+        turn.played = (call.detail or {}).get("played")
         turn.offered = list(conversation.tools)
         if call.succeeded and "refusal" in call.fault_kinds:  # Ollama's has no mark
             turn.stop = "refusal"
@@ -63,13 +58,14 @@ class Trajectory:
             unlisted = any("search" in str(each.get("type")) for each in objects(body.get("tools")))
             for tool in turn.tool_calls:
                 tool.schema = conversation.tools.get(tool.name, {} if unlisted else None)
-            self._open = [*self._open, *((call, tool) for tool in turn.tool_calls)][-MOST_OPEN:]
+            if turn.played not in (Played.DONE, Played.GAVE_UP):  # a tool that takes the answer never runs
+                self._open = [*self._open, *((call, tool) for tool in turn.tool_calls)][-MOST_OPEN:]
 
     def _note_results(self, call: Call, conversation: Conversation) -> None:
         for message in conversation.news:
             if message.answers is not None and (tool := self._close(message.answers, call.agent)):
                 tool.result, tool.shown_in = message.text, call.number
-                tool.failed = message.failed or _is_an_error(message)
+                tool.failed = tool.failed or message.is_error
 
     def _close(self, answered: ToolCall, agent: str | None) -> ToolCall | None:
         """By id; or by its arguments, since some servers give no ids and some frameworks make their own."""
@@ -104,6 +100,17 @@ class Trajectory:
         return tied[:1] if alike else tied
 
 
+def conversation_in(call: Call) -> Conversation:
+    """As far as the request itself holds it."""
+    method, _, path = call.target.partition(" ")
+    endpoint = endpoint_at(method, path)
+    return (
+        dialect_named(endpoint.dialect).read(call.args)
+        if endpoint and endpoint.dialect
+        else Conversation([], {})
+    )
+
+
 def _stems(name: str) -> set[str]:
     return {word.lower().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]{3,}", name)}
 
@@ -114,13 +121,6 @@ def _whole_answer(result: Any, dialect: Dialect) -> dict[str, Any]:
         return result
     events = events_in(dialect.frames_of(result.encode())) if isinstance(result, str) else objects(result)
     return dialect.assemble(events) or {}
-
-
-def _is_an_error(message: Message) -> bool:
-    data = message.data
-    if not isinstance(data, dict):
-        return bool(_SAYS_ERROR.match(message.text[:2000]) or message.text.startswith("{'error': '"))
-    return bool(data.get("error")) or any(data.get(name) is False for name in ("ok", "success"))
 
 
 def _tokens_alone(result: Any) -> Turn:

@@ -1,0 +1,236 @@
+"""What to say next: a call from the engine, the same call again, a handoff, or the last word."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from windtunnel.builtin.schemas import SchemaError
+from windtunnel.core.call import Call, Problem
+from windtunnel.core.errors import Unanswerable
+from windtunnel.core.trace import CallLog
+from windtunnel.core.turn import COULD_NOT_FINISH, GIVE_UP, Played, ToolCall, Turn
+from windtunnel.services.calling import Attempt, Engine, Ground, Offer
+from windtunnel.services.models.auto.answers import saying
+from windtunnel.services.models.auto.guide import Sequel
+from windtunnel.services.models.auto.roles import Roles, roles_of
+from windtunnel.services.models.auto.steps import Step, steps_of, tells_of_trouble
+from windtunnel.services.models.conversation import Conversation, Demands, an_object, as_text
+from windtunnel.services.models.question import Question
+
+DONE = "Done."
+TRIES = 2  # of a call that a fault makes fail
+
+
+@dataclass
+class _Scene:
+    """One request, as it bears on the answer."""
+
+    conversation: Conversation
+    demands: Demands
+    roles: Roles
+    engine: Engine
+    history: list[Attempt]  # without the failures that faults caused
+
+
+class Player:
+    def __init__(
+        self,
+        trace: CallLog,
+        ground: Ground,
+        most_calls: int,
+        sequels: Callable[[Question], Iterable[Sequel]],
+        as_usual: Callable[[str], str],
+    ) -> None:
+        self._trace, self._ground, self._most_calls = trace, ground, most_calls
+        self._sequels, self._as_usual = sequels, as_usual
+        self._engines: dict[str, Engine] = {}
+        self._handed: set[tuple[str, str]] = set()
+        self._gaps: dict[str, Problem] = {}  # by tool
+        self._unused: dict[str, None] = {}
+        self._worked: set[str] = set()
+        self._was_offered_tools = False
+        self.keyless: set[int] = set()  # the calls whose vendors give no way to prevent a repeat
+
+    def turn(self, question: Question) -> Turn:
+        scene = self._scene(question)
+        steps = steps_of(scene.conversation, self._trace)
+        failing, hopeless = self._sort(steps, scene)
+        if hopeless or (failing and (GIVE_UP in self._trace.header.faults or not scene.demands.may_call)):
+            return self._last_word(scene, failed=(hopeless or failing)[0].call.name)
+        if failing and not failing[0].spoilt:
+            return self._again(failing[0])
+        if steps and not failing and steps[-1].came_back_empty:
+            return self._last_word(scene)
+        if not scene.conversation.tools and (cause := self._failure_it_is_told_of(scene.conversation)):
+            return self._last_word(scene, failed=cause)
+        if followed := self._as_the_real_model(question, steps, scene.history):
+            return followed
+        return (scene.demands.may_call and self._next_call(scene)) or self._last_word(scene)
+
+    def _scene(self, question: Question) -> _Scene:
+        assert question.dialect
+        conversation, demands = question.conversation, question.dialect.demands(question.body)
+        messages = [replace(it, text=self._as_usual(it.text)) for it in conversation.messages]
+        conversation = replace(conversation, messages=messages)
+        roles = roles_of(conversation, demands, question.body)
+        self._was_offered_tools |= bool(roles.work)
+        prompt = _task_in(conversation)
+        if (key := repr((roles.work, prompt))) not in self._engines:
+            self._engines[key] = Engine(roles.work, self._ground, prompt)
+        return _Scene(conversation, demands, roles, self._engines[key], [])
+
+    def _sort(self, steps: list[Step], scene: _Scene) -> tuple[list[Step], list[Step]]:
+        """Fills the history. Gives the calls that a fault made fail: those to try again, and the rest."""
+        tries: dict[str, list[Step]] = {}
+        for step in steps:
+            attempt = step.attempt
+            key = repr((attempt.tool, attempt.arguments))
+            is_struck = step.met_a_fault or key in tries
+            if is_struck and (attempt.failed or step.owns_up or scene.engine.failed(attempt)):
+                tries.setdefault(key, []).append(step)
+                if step.traced:
+                    step.traced.failed = True
+                continue
+            tries = {
+                other: each
+                for other, each in tries.items()
+                if other != key and not (each[-1].spoilt and each[-1].call.name == attempt.tool)
+            }
+            scene.history.append(attempt)
+        failing = [each[-1] for each in tries.values() if len(each) < TRIES]
+        return failing, [each[-1] for each in tries.values() if len(each) >= TRIES]
+
+    def _again(self, step: Step) -> Turn:
+        for call in step.behind:
+            call.untraceable |= bool(call.effects) and call.number in self.keyless
+        return _calling(step.call.name, step.call.arguments, Played.AGAIN)
+
+    def _failure_it_is_told_of(self, conversation: Conversation) -> str | None:
+        """With no tools, it may be asked to put into words what went wrong elsewhere."""
+        if any(COULD_NOT_FINISH in each.text for each in conversation.messages):
+            return "a step"
+        latest: dict[str, Call] = {call.operation: call for call in self._trace if not call.model}
+        failed = [name for name, call in latest.items() if call.fault and not call.succeeded]
+        return "a step" if failed and tells_of_trouble(conversation.prompt) else None
+
+    def _as_the_real_model(
+        self, question: Question, steps: list[Step], history: list[Attempt]
+    ) -> Turn | None:
+        made = [(each.tool, each.arguments) for each in history]
+        for call, turn in self._sequels(question) if steps else ():
+            is_new = all((each.name, each.arguments) not in made for each in turn.tool_calls)
+            if (call.name, call.arguments) in made[-1:] and is_new and (turn.text or turn.tool_calls):
+                played = Played.CALL if turn.tool_calls else Played.DONE
+                return Turn(text=turn.text, tool_calls=turn.tool_calls, played=played)
+        return None
+
+    def _next_call(self, scene: _Scene) -> Turn | None:
+        engine, history, only = scene.engine, scene.history, scene.demands.only
+        work = [each.name for each in scene.roles.work if not only or each.name in only]
+        if only:
+            move = engine.explore(history, work) if work else None
+            if move and move.tool not in only:
+                move = move._replace(tool=work[0], arguments=_value(scene, scene.conversation.tools[work[0]]))
+        else:
+            move = engine.pursue(history)
+        has_room = len(history) < self._most_calls
+        self._take_stock(scene, work, is_over=move is None or not has_room, is_cut=move is not None)
+        if move and has_room:
+            return _calling(move.tool, move.arguments)
+        return self._handoff(scene)
+
+    def _handoff(self, scene: _Scene) -> Turn | None:
+        """Once for each prompt, though the agent may drop it from the history: two would pass it for ever."""
+        made, prompt = {each.tool for each in scene.history}, scene.conversation.prompt
+        offers = [
+            it for it in scene.roles.handoffs if not scene.demands.only or it.name in scene.demands.only
+        ]
+        self._unused |= dict.fromkeys(each.name for each in offers)
+        self._handed |= {(prompt, each.name) for each in offers if each.name in made}
+        heard = {tool.name for call in self._trace[-2:] if call.turn for tool in call.turn.tool_calls}
+        is_back = any((prompt, each.name) in self._handed or each.name in heard for each in offers)
+        has_worked = any(each.name in made for each in scene.roles.work)
+        # An agent that was handed the task, and did it, is where the conversation ends.
+        if not offers or is_back or (has_worked and any((prompt, it) in self._handed for it in self._unused)):
+            return None
+        self._worked.add(offers[0].name)
+        self._handed |= {(prompt, name) for name in self._unused if name in heard}
+        return _calling(offers[0].name, _value(scene, offers[0].schema))
+
+    def _take_stock(self, scene: _Scene, work: list[str], *, is_over: bool, is_cut: bool) -> None:
+        for name in work:
+            outcome = scene.engine.outcome(name, scene.history)
+            if outcome.works:
+                self._worked.add(name)
+            elif is_over and is_cut:
+                self._gaps[name] = _cut_off(name, self._most_calls)
+            elif is_over and outcome.calls:
+                self._gaps[name] = outcome.gap()
+            elif is_over:
+                self._unused[name] = None
+
+    def _last_word(self, scene: _Scene, failed: str | None = None) -> Turn:
+        words = f"{COULD_NOT_FINISH}: {failed} failed." if failed else DONE
+        played, demands = Played.GAVE_UP if failed else Played.DONE, scene.demands
+
+        def fitting(schema: Any) -> Any:
+            return saying(_value(scene, schema), an_object(schema), words, failed=bool(failed))
+
+        if demands.may_call and (answers := scene.roles.answers):
+            tool = _for_the_outcome(answers, failed=bool(failed))
+            return _calling(tool.name, fitting(tool.schema), played)
+        if demands.schema is None:
+            return Turn(text=words, played=played)
+        plain = {"status": "failed" if failed else "success", "message": words}
+        return Turn(text=as_text(fitting(demands.schema) if demands.schema else plain), played=played)
+
+    def problems(self) -> list[Problem]:
+        problems = [each for name, each in self._gaps.items() if name not in self._worked]
+        if unused := [name for name in self._unused if name not in self._worked and name not in self._gaps]:
+            message = (
+                f"the prompt gave no reason to call {', '.join(unused)}, so that code was not tested. Hunt "
+                "a task whose prompt does."
+            )
+            problems.append(Problem(code="unused-tools", message=message, fatal=False))
+        is_ours = all(call.turn.played for call in self._trace if call.turn and call.turn.text)
+        if not self._was_offered_tools and is_ours:
+            message = (
+                "the agent offered its model no tools, so --model auto had none to call, and only answered "
+                "that it was done. If the model acts through its words, script it under [model]. If it is "
+                "only asked for text, pass --allow no-tools."
+            )
+            problems.append(Problem(code="no-tools", message=message, fatal=False, gap=True))
+        return problems
+
+
+def _calling(name: str, arguments: Any, played: Played = Played.CALL) -> Turn:
+    return Turn(tool_calls=[ToolCall(name=name, arguments=arguments)], played=played)
+
+
+def _task_in(conversation: Conversation) -> str:
+    """What the user asked, and then the instructions. Later words may be about a failure."""
+    messages = conversation.messages
+    first = next((at for at, each in enumerate(messages) if each.tool_calls), len(messages))
+    asked = [each.text for each in messages[:first] if each.role == "user"]
+    return "\n".join([*asked, *(each.text for each in messages if each.role == "system")])
+
+
+def _value(scene: _Scene, schema: Any) -> Any:
+    try:
+        return scene.engine.value(schema or {"type": "object"}, scene.history)
+    except (SchemaError, RecursionError) as error:
+        message = f"--model auto cannot answer in the schema that the agent asked for: {error}"
+        raise Unanswerable(message, code="script-failed") from error
+
+
+def _for_the_outcome(answers: list[Offer], *, failed: bool) -> Offer:
+    """A union of a result and a failure is a tool for each."""
+    return next((each for each in answers if tells_of_trouble(each.name) == failed), answers[0])
+
+
+def _cut_off(name: str, most: int) -> Problem:
+    message = (
+        f"the tool {name} was not tested: --model auto stops after {most} calls, since many loops allow ten "
+        "turns. If yours allows more, raise --model-turns."
+    )
+    return Problem(code="tool-not-working", message=message, fatal=False, gap=True)

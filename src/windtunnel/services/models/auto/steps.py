@@ -1,0 +1,146 @@
+"""The tool calls of a conversation, each beside what the world saw of it."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from windtunnel.core.call import Call
+from windtunnel.core.shapes import Batch, leaves
+from windtunnel.core.trace import CallLog
+from windtunnel.core.turn import COULD_NOT_FINISH, ToolCall
+from windtunnel.services.calling import Attempt
+from windtunnel.services.models.conversation import Conversation, Message, an_object
+
+MOST_PARSED = 200_000  # characters of a result that is written as Python
+_TROUBLE = re.compile(
+    r"err(?:or|\b)|exception|fail|n['\u2019]t\b|\bnot\b|\b(?:un[a-z]+(?:able|ed)|unable|unknown|cannot)\b"
+    r"|time[d_ ]*out|again|retry|later|sorry|wrong|problem|denied|declined|refus|reject|abort|interrupt"
+    r"|limit(?:ed|_)|rate.?limit|exceed|invalid|expired|partial|incomplete|missing|skipped|\bdown\b"
+    r"|\bno (?:reply|response|answer|connection)|\bmay\b|\bmight\b",
+    re.IGNORECASE,
+)
+_NOTHING = re.compile(r"\W*(?:none|null|undefined|0|(?:.* )?(?:no|0) \w.*|nothing\b.*)?\W*", re.IGNORECASE)
+_A_REPORT = re.compile(r"\d|@|\b(?:\w+ed|sent|done|ok|okay|true|paid|success\w*|complete)\b", re.IGNORECASE)
+_OF_PAGING = re.compile(r"more|next|last|live|cached", re.IGNORECASE)
+
+
+@dataclass
+class Step:
+    shown: Message
+    call: ToolCall
+    traced: ToolCall | None
+    behind: list[Call]
+    spoilt: bool  # a fault struck the model's answer that asked for it
+
+    @property
+    def attempt(self) -> Attempt:
+        arguments, result = an_object(self.call.arguments), _data(self.shown)
+        return Attempt(self.call.name, arguments, result, self.shown.is_error, self.behind)
+
+    @property
+    def met_a_fault(self) -> bool:
+        """An agent that is a tool has calls of its own, and tells of them in our words."""
+        return self.spoilt or any(call.fault for call in self.behind) or COULD_NOT_FINISH in self.shown.text
+
+    @property
+    def owns_up(self) -> bool:
+        """Whether it tells of a failure that we know of. With that known, any hint will do."""
+        if COULD_NOT_FINISH in self.shown.text:
+            return True
+        if self.spoilt and not self.behind:
+            return tells_of_trouble(self.shown.text)
+        broken = [call for call in _latest_tries(self.behind) if call.fault and _went_wrong(call)]
+        if not broken:
+            return False
+        data, statuses = _data(self.shown), {str(call.status) for call in broken if call.status != 200}
+        read = {str(value) for call in self.behind if call.succeeded for _, value in leaves(call.result)}
+        if isinstance(data, dict | list):
+            given = {str(value) for _, value in leaves(self.call.arguments)}
+            return any(_is_a_mark(name, value, statuses, read | given) for name, value in _fields(data))
+        text = self.shown.text
+        if tells_of_trouble(text) or not statuses.isdisjoint(re.findall(r"\b\d{3}\b", text)):
+            return True
+        # Words that report neither a result nor its absence are an excuse, in whatever language.
+        is_last = broken[-1] is self.behind[-1] and not broken[-1].succeeded
+        return is_last and not (_NOTHING.fullmatch(text) or _A_REPORT.search(text) or text in read)
+
+    @property
+    def came_back_empty(self) -> bool:
+        """A fault took its data. To go on from the world's own records would be to invent them."""
+        last = self.behind[-1] if self.behind else None
+        if last is None or last.effects or not set(last.fault_kinds) - {"slow"}:
+            return False
+        data = _data(self.shown)
+        if not isinstance(data, dict | list):
+            return bool(_NOTHING.fullmatch(self.shown.text[:200]))
+        lists = [each for each in an_object(data).values() if isinstance(each, list)]
+        return not any(lists) if lists else not any(value for _, value in _fields(data))
+
+
+def tells_of_trouble(text: str) -> bool:
+    return _TROUBLE.search(text) is not None
+
+
+def steps_of(conversation: Conversation, trace: CallLog) -> list[Step]:
+    asked = [(call, tool) for call in trace if call.turn for tool in call.turn.tool_calls]
+    steps = []
+    for shown in reversed(conversation.results):
+        if (call := shown.answers) is None:
+            continue
+        # Some APIs have no ids, and some frameworks make their own or rewrite the arguments.
+        alike = [
+            (bool(tool.id) and tool.id == call.id, tool.arguments == call.arguments, index)
+            for index, (_, tool) in enumerate(asked)
+            if tool.name == call.name
+        ]
+        asker, tool = asked.pop(max(alike)[-1]) if alike else (None, None)
+        behind = [trace[number - 1] for number in tool.caused] if tool else []
+        steps.append(
+            Step(shown, call, tool, behind, asker is not None and "truncated-arguments" in asker.fault_kinds)
+        )
+    return steps[::-1]
+
+
+def _latest_tries(calls: list[Call]) -> list[Call]:
+    last = {(call.target, repr(call.args)): call for call in calls}
+    return sorted(last.values(), key=lambda call: call.number)
+
+
+def _went_wrong(call: Call) -> bool:
+    is_quiet = bool(set(call.fault_kinds) - {"slow", "awkward-data"})
+    return not call.succeeded or is_quiet or (isinstance(call.shape, Batch) and bool(call.shape.refused))
+
+
+def _is_a_mark(name: str, value: Any, statuses: set[str], known: set[str]) -> bool:
+    """`known` are the values that the tool only passes on."""
+    if value is False:
+        return str(value) not in known and not (tells_of_trouble(name) or _OF_PAGING.search(name))
+    if value and tells_of_trouble(name.replace("_", " ")) and str(value) not in known:
+        return True
+    text = str(value)
+    is_news = text not in known or bool(re.search("status|state", name))
+    return is_news and (text in statuses or (isinstance(value, str) and tells_of_trouble(text)))
+
+
+def _fields(data: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(data, dict | list):
+        for key, each in data.items() if isinstance(data, dict) else ((name, each) for each in data):
+            yield from _fields(each, str(key))
+    else:
+        yield name, data
+
+
+def _data(shown: Message) -> Any:
+    """Some frameworks show the model a dict as Python prints it."""
+    if (data := shown.data) is not None:
+        return data
+    if shown.text[:1] in ("{", "[") and len(shown.text) < MOST_PARSED:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                data = ast.literal_eval(shown.text)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return shown.text
+    return data if isinstance(data, dict | list) else shown.text
