@@ -13,7 +13,7 @@ from click.core import ParameterSource
 from windtunnel.agents.command import Command
 from windtunnel.agents.experiment import Experiment
 from windtunnel.agents.outputs import Outputs
-from windtunnel.cli.confinement import SANDBOX, confined
+from windtunnel.cli.confinement import SANDBOX, confined, refuse_unconfined_tools
 from windtunnel.cli.stdin import input_for_many_runs
 from windtunnel.cli.tasks import Given as Given
 from windtunnel.cli.tasks import TakesTasks, world_file
@@ -181,6 +181,15 @@ AGENT = [
         help="What the stand-in says and does [default: it echoes the prompt].",
     ),
 ]
+TOOLS = [
+    click.Option(
+        ["--mcp"], is_flag=True, help="The command is an MCP server: be its client, and call its tools."
+    ),
+    click.Option(
+        ["--mcp-url"], metavar=":PORT/PATH", help="Where it serves MCP over HTTP [default: it is found]."
+    ),
+    click.Option(["--tool"], multiple=True, metavar="GLOB", help="Call only these tools."),
+]
 
 
 def shared(*groups: list[click.Option]) -> Callable[[F], F]:
@@ -234,7 +243,7 @@ def runs_an_agent(*groups: list[click.Option]) -> Callable[[Callable[..., None]]
     def make(function: Callable[..., None]) -> click.Command:
         argument = click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[TASK] [-- CMD...]")
         command = click.command(cls=TakesTasks, context_settings=TAKES_A_COMMAND)(argument(function))
-        return shared(*groups, WORLD, AUTO, AGENT)(command)
+        return shared(*groups, WORLD, AUTO, AGENT, TOOLS)(command)
 
     return make
 
@@ -243,6 +252,8 @@ def world_from(given: Given) -> WorldOptions:
     options = {
         str(option.name): given[str(option.name)] for option in (*WORLD, *AUTO) if option.name in given
     }
+    if given.get("model") and not (given["mcp"] or given["mcp_url"]):
+        options["tool"] = given["tool"]
     options["file"] = world_file(options["file"])
     return world_options(**options, local=given.get("local", ()))
 
@@ -273,6 +284,14 @@ def experiment_from(given: Given, *, many_runs: bool = False) -> Experiment:
         command = replace(command, secret_names=read_settings(world.file).secret_names)
     if given["deliver"]:
         command = _as_a_service(command, given)
+    if given.get("mcp") or given.get("mcp_url"):
+        from windtunnel.cli.mcp_server import as_an_mcp_server
+
+        command = as_an_mcp_server(command, given)
+    elif given.get("tool") and not given["model"]:
+        raise UsageError("--tool chooses among the tools that we call. Add --mcp or --model auto.")
+    if given.get("model"):
+        refuse_unconfined_tools(launch, given, "--model auto")
     context.meta[AGENT_COMMAND] = command
     experiment = Experiment(
         command,
@@ -300,7 +319,7 @@ def _for_replay(given: Given) -> tuple[str, ...]:
     """The task, and the shared options as the user gave them. A replay reads the others from the file."""
     context = click.get_current_context()
     words = [given["task"]] if given.get("task") else []
-    for option in (*WORLD, *AUTO, *AGENT):
+    for option in (*WORLD, *AUTO, *AGENT, *TOOLS):
         if context.get_parameter_source(str(option.name)) in (None, ParameterSource.DEFAULT):
             continue
         value = given[str(option.name)]

@@ -102,9 +102,3 @@ def _is_unusual_read(call: Call, usual: CallLog) -> bool:
 
 def _values(call: Call, usual: CallLog) -> set[str]:
     return {str(value) for each in usual.matching(call.operation) for _, value in leaves(each.result)}
-
-
-def shown_to_the_model(trace: CallLog, call: Call) -> list[str]:
-    """The results of the tools that made this call, where the model is ours."""
-    ours = (tool for asker, tool in tool_calls_of(trace) if asker.turn and asker.turn.played)
-    return [tool.result for tool in ours if tool.result and call.number in tool.caused]

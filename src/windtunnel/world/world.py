@@ -69,6 +69,7 @@ class WorldKeywords(TypedDict, total=False):
     real_time: bool
     model: str | None
     model_turns: int | None
+    tool: str | Iterable[str]
     model_cache: str | Path | None
     max_model_calls: int | None
     model_samples: int | None
@@ -288,6 +289,7 @@ def world_options(file: str | Path | None = None, **given: Unpack[WorldKeywords]
             live=bool(live or local) or "routes" in table,
             model=given.get("model"),
             turns=given.get("model_turns"),
+            tools=several(given.get("tool", ())),
         ),
         repeated=bool(given.get("model")),  # tools that get made-up arguments need the guards of a hunt
         profile=None if profile is None else Profile.read(profile),

@@ -69,6 +69,10 @@ class Gemini(Dialect):
         schema = an_object(_field(config, "responseJsonSchema")) or _json_schema(
             _field(config, "responseSchema")
         )
+        forms = (an_object(each.get("text")) for each in _many(_field(config, "responseFormat")))
+        schema = schema or next(
+            (an_object(each.get("schema") or _field(each, "jsonSchema")) for each in forms if each), {}
+        )
         calling = an_object(_field(an_object(_field(body, "toolConfig")), "functionCallingConfig"))
         mode, names = str(calling.get("mode")).upper(), _field(calling, "allowedFunctionNames")
         return Demands(

@@ -71,6 +71,7 @@ class ModelOptions:
     ledger: Ledger | None = field(default=None, compare=False, repr=False)  # only where a host is live
     auto: bool = False  # we play the model
     turns: int = DEFAULT_TURNS  # the most that we then take in a conversation
+    tools: tuple[str, ...] = ()  # globs of those that we call; none: all
 
     def cache_folder_for(self, request: Request) -> Path | None:
         name = "localhost" if is_loopback(request.host) else re.sub(r"[^a-z0-9.-]|^\.", "-", request.host)
@@ -106,9 +107,14 @@ def model_options(
     live: bool,
     model: str | None = None,
     turns: int | None = None,
+    tools: tuple[str, ...] = (),
 ) -> ModelOptions:
     if model not in (None, "auto"):
         raise UsageError(f'model takes only "auto", not {model!r}. For a real model, name its host as live.')
+    if (tools or turns) and not model:
+        raise UsageError(
+            '--tool and --model-turns are about --model auto (in Python, model="auto"). Add that.'
+        )
     numbers = ("max_model_calls", max_calls, 0), ("model_samples", samples, 1), ("model_turns", turns, 3)
     for name, value, least in numbers:
         if value is not None and not (isinstance(value, int) and value >= least):
@@ -124,5 +130,5 @@ def model_options(
     max_calls = DEFAULT_MAX_CALLS if max_calls is None else max_calls
     ledger = Ledger() if live else None
     return ModelOptions(
-        folder, max_calls, samples or DEFAULT_SAMPLES, ledger, bool(model), turns or DEFAULT_TURNS
+        folder, max_calls, samples or DEFAULT_SAMPLES, ledger, bool(model), turns or DEFAULT_TURNS, tools
     )

@@ -22,8 +22,6 @@ from windtunnel.services.models.store import HostCache
 if TYPE_CHECKING:
     from windtunnel.services.cassettes.replay import Replay
 
-SPARE_TURNS = 2  # one to call again, and one for the last word
-
 
 class AutoModel:
     def __init__(
@@ -37,7 +35,7 @@ class AutoModel:
     ) -> None:
         """`as_usual` takes out of a result what a real model would read past."""
         self._trace, self._options, self._recordings = trace, options, recordings
-        self._player = Player(trace, ground, options.turns - SPARE_TURNS, self._sequels, as_usual)
+        self._player = Player(trace, ground, options, self._sequels, as_usual)
         self._scripted = ScriptedModel(self._player, history)
         self._missed = False  # something is stored, but not this conversation
 

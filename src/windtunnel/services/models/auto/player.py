@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import Any
 
 from windtunnel.builtin.schemas import SchemaError
 from windtunnel.core.call import Call, Problem
-from windtunnel.core.errors import Unanswerable
+from windtunnel.core.errors import Unanswerable, suggest
 from windtunnel.core.trace import CallLog
 from windtunnel.core.turn import COULD_NOT_FINISH, GIVE_UP, Played, ToolCall, Turn
 from windtunnel.services.calling import Attempt, Engine, Ground, Offer
@@ -15,9 +16,11 @@ from windtunnel.services.models.auto.guide import Sequel
 from windtunnel.services.models.auto.roles import Roles, roles_of
 from windtunnel.services.models.auto.steps import Step, steps_of, tells_of_trouble
 from windtunnel.services.models.conversation import Conversation, Demands, an_object, as_text
+from windtunnel.services.models.options import ModelOptions
 from windtunnel.services.models.question import Question
 
 DONE = "Done."
+SPARE_TURNS = 2  # one to call again, and one for the last word
 TRIES = 2  # of a call that a fault makes fail
 
 
@@ -37,18 +40,19 @@ class Player:
         self,
         trace: CallLog,
         ground: Ground,
-        most_calls: int,
+        options: ModelOptions,
         sequels: Callable[[Question], Iterable[Sequel]],
         as_usual: Callable[[str], str],
     ) -> None:
-        self._trace, self._ground, self._most_calls = trace, ground, most_calls
+        self._trace, self._ground, self._most_calls = trace, ground, options.turns - SPARE_TURNS
+        self._globs = options.tools
         self._sequels, self._as_usual = sequels, as_usual
         self._engines: dict[str, Engine] = {}
         self._handed: set[tuple[str, str]] = set()
         self._gaps: dict[str, Problem] = {}  # by tool
         self._unused: dict[str, None] = {}
         self._worked: set[str] = set()
-        self._was_offered_tools = False
+        self._offered: set[str] = set()
         self.keyless: set[int] = set()  # the calls whose vendors give no way to prevent a repeat
 
     def turn(self, question: Question) -> Turn:
@@ -73,7 +77,7 @@ class Player:
         messages = [replace(it, text=self._as_usual(it.text)) for it in conversation.messages]
         conversation = replace(conversation, messages=messages)
         roles = roles_of(conversation, demands, question.body)
-        self._was_offered_tools |= bool(roles.work)
+        self._offered.update(each.name for each in roles.work)
         prompt = _task_in(conversation)
         if (key := repr((roles.work, prompt))) not in self._engines:
             self._engines[key] = Engine(roles.work, self._ground, prompt)
@@ -131,8 +135,11 @@ class Player:
             move = engine.explore(history, work) if work else None
             if move and move.tool not in only:
                 move = move._replace(tool=work[0], arguments=_value(scene, scene.conversation.tools[work[0]]))
-        else:
-            move = engine.pursue(history)
+        elif self._globs:
+            work = [name for name in work if any(fnmatchcase(name, glob) for glob in self._globs)]
+            move = engine.explore(history, work)
+        else:  # first what the prompt asks for, and then the rest, whose code would otherwise go untested
+            move = engine.pursue(history) or engine.explore(history)
         has_room = len(history) < self._most_calls
         self._take_stock(scene, work, is_over=move is None or not has_room, is_cut=move is not None)
         if move and has_room:
@@ -164,10 +171,8 @@ class Player:
                 self._worked.add(name)
             elif is_over and is_cut:
                 self._gaps[name] = _cut_off(name, self._most_calls)
-            elif is_over and outcome.calls:
-                self._gaps[name] = outcome.gap()
             elif is_over:
-                self._unused[name] = None
+                self._gaps[name] = outcome.gap()
 
     def _last_word(self, scene: _Scene, failed: str | None = None) -> Turn:
         words = f"{COULD_NOT_FINISH}: {failed} failed." if failed else DONE
@@ -188,12 +193,21 @@ class Player:
         problems = [each for name, each in self._gaps.items() if name not in self._worked]
         if unused := [name for name in self._unused if name not in self._worked and name not in self._gaps]:
             message = (
-                f"the prompt gave no reason to call {', '.join(unused)}, so that code was not tested. Hunt "
+                f"the prompt did not lead to {', '.join(unused)}, so the agents there were not tested. Hunt "
                 "a task whose prompt does."
             )
-            problems.append(Problem(code="unused-tools", message=message, fatal=False))
+            problems.append(Problem(code="unused-handoffs", message=message, fatal=False))
+        for glob in self._globs:
+            if self._offered and not any(fnmatchcase(name, glob) for name in self._offered):
+                message = (
+                    f"--tool {glob!r} matches no tool that the agent offers. {suggest(glob, self._offered)}"
+                )
+                problems.append(Problem(code="no-such-tool", message=message))
+        if self._globs and (others := sorted(self._offered - self._worked - self._gaps.keys())):
+            message = f"--tool left out {', '.join(others)}, so that code was not tested."
+            problems.append(Problem(code="other-tools", message=message, fatal=False))
         is_ours = all(call.turn.played for call in self._trace if call.turn and call.turn.text)
-        if not self._was_offered_tools and is_ours:
+        if not self._offered and is_ours:
             message = (
                 "the agent offered its model no tools, so --model auto had none to call, and only answered "
                 "that it was done. If the model acts through its words, script it under [model]. If it is "

@@ -88,7 +88,8 @@ def steps_of(conversation: Conversation, trace: CallLog) -> list[Step]:
     asked = [(call, tool) for call in trace if call.turn for tool in call.turn.tool_calls]
     steps = []
     for shown in reversed(conversation.results):
-        if (call := shown.answers) is None:
+        # A request may name the call only by an id that the vendor keeps.
+        if (call := shown.answers or (asked[-1][1] if asked else None)) is None:
             continue
         # Some APIs have no ids, and some frameworks make their own or rewrite the arguments.
         alike = [
