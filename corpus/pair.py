@@ -29,6 +29,7 @@ class Pair:
     known_miss: bool  # the judge does not find this bug yet
     restart: bool  # it is hunted as a command, with --restart
     deliver: tuple  # with these, the function makes a handler, which is sent them
+    model: str | None = None  # "auto": windtunnel plays it
 
     @property
     def name(self) -> str:
@@ -48,7 +49,9 @@ class Pair:
             result = hunt_with_restarts(self.agent, buggy, HERE / "world.toml")
             started = result.runs + len(result.baselines)
         else:
-            result = windtunnel.hunt(agent, world=HERE / "world.toml", jobs=1, deliver=self.deliver or None)
+            result = windtunnel.hunt(
+                agent, world=HERE / "world.toml", jobs=1, deliver=self.deliver or None, model=self.model
+            )
         if result.stopped:
             word = "missed" if buggy else "unjudged"
         elif buggy:
@@ -71,9 +74,10 @@ def pair(
     known_miss: bool = False,
     restart: bool = False,
     deliver: Sequence = (),
+    model: str | None = None,
 ) -> Callable[[Agent], Agent]:
     def add(agent: Agent) -> Agent:
-        _PAIRS.append(Pair(agent, verdicts, quick, known_miss, restart, tuple(deliver)))
+        _PAIRS.append(Pair(agent, verdicts, quick, known_miss, restart, tuple(deliver), model=model))
         return agent
 
     return add

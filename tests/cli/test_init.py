@@ -69,7 +69,7 @@ open("ledger.csv", "w").write(customer["id"])
     Project(tmp_path).run("windtunnel run --discard-writes", 0)
 
 
-def test_a_script_calls_the_tools_and_their_lookups_are_met(init):
+def test_the_auto_model_calls_the_tools_and_their_lookups_are_met(init, tmp_path):
     world, said = init("""
 def find(email):
     return {"contact": call(f"http://api.hubapi.com/crm/v3/objects/contacts/{email}?idProperty=email")["id"]}
@@ -88,11 +88,11 @@ while True:
         result = globals()[each["function"]["name"]](**json.loads(each["function"]["arguments"]))
         messages.append({"role": "tool", "tool_call_id": each["id"], "content": json.dumps(result)})
 """)
-    find, forget, done = world["model"]["turns"]
-    assert find == {"tool": "find", "arguments": {"email": "cy@example.test"}}
-    assert forget["arguments"]["contact_id"].isdigit() and "contact" in forget["expect"] and done["text"]
+    assert world["tasks"]["job"]["model"] == "auto" and "model" not in world
     assert world["hubspot"] == {"contacts": [{"email": "cy@example.test"}]}
     assert "--live api.openai.com" in said
+    ran = Project(tmp_path).run("windtunnel run job", 0)
+    assert 'find(email="cy@example.test")' in ran and "hubspot.contacts.archive" in ran
 
 
 @pytest.mark.parametrize("sandbox", ["none", "bwrap"])

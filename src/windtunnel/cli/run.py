@@ -17,9 +17,7 @@ from windtunnel.faults.spec import Fault
 from windtunnel.reports.model_script import write_script
 from windtunnel.reports.terminal import run_report
 
-REHEARSAL = (
-    "windtunnel: this run was a rehearsal, so its writes to files were thrown away. --keep-writes keeps them."
-)
+REHEARSAL = "windtunnel: this run was a rehearsal, so its writes to files were thrown away."
 
 
 @runs_an_agent(REPORTS)
@@ -61,7 +59,9 @@ def run(**given: Any) -> None:
         sys.stdout.write(result.stdout)  # it was fed its input, and so did not share ours
     say_how_it_is_confined()
     if rehearsal:
-        click.echo(REHEARSAL, err=True)
+        click.echo(
+            REHEARSAL + ("" if given["model"] or is_a_server else " --keep-writes keeps them."), err=True
+        )
     click.echo(run_report(result, paint), err=True)
     if given["trace"]:
         result.trace.save(given["trace"])

@@ -74,7 +74,7 @@ class Gemini(Dialect):
             (an_object(each.get("schema") or _field(each, "jsonSchema")) for each in forms if each), {}
         )
         calling = an_object(_field(an_object(_field(body, "toolConfig")), "functionCallingConfig"))
-        mode, names = str(calling.get("mode")).upper(), _field(calling, "allowedFunctionNames")
+        mode, names = str(calling.get("mode") or "").upper(), _field(calling, "allowedFunctionNames")
         return Demands(
             schema if schema or _field(config, "responseMimeType") == JSON_TYPE else None,
             may_call=mode != "NONE",
