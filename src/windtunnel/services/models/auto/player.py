@@ -78,9 +78,9 @@ class Player:
         conversation = replace(conversation, messages=messages)
         roles = roles_of(conversation, demands, question.body)
         self._offered.update(each.name for each in roles.work)
-        prompt = _task_in(conversation)
-        if (key := repr((roles.work, prompt))) not in self._engines:
-            self._engines[key] = Engine(roles.work, self._ground, prompt)
+        task = _task_in(conversation)
+        if (key := repr((roles.work, task))) not in self._engines:
+            self._engines[key] = Engine(roles.work, self._ground, *task)
         return _Scene(conversation, demands, roles, self._engines[key], [])
 
     def _sort(self, steps: list[Step], scene: _Scene) -> tuple[list[Step], list[Step]]:
@@ -139,7 +139,9 @@ class Player:
             work = [name for name in work if any(fnmatchcase(name, glob) for glob in self._globs)]
             move = engine.explore(history, work)
         else:  # first what the prompt asks for, and then the rest, whose code would otherwise go untested
-            move = engine.pursue(history) or engine.explore(history)
+            unmet = engine.unmet(history)
+            rest = [name for name in work if name not in unmet and not engine.outcome(name, history).works]
+            move = engine.pursue(history) or engine.explore(history, rest)
         has_room = len(history) < self._most_calls
         self._take_stock(scene, work, is_over=move is None or not has_room, is_cut=move is not None)
         if move and has_room:
@@ -221,12 +223,12 @@ def _calling(name: str, arguments: Any, played: Played = Played.CALL) -> Turn:
     return Turn(tool_calls=[ToolCall(name=name, arguments=arguments)], played=played)
 
 
-def _task_in(conversation: Conversation) -> str:
-    """What the user asked, and then the instructions. Later words may be about a failure."""
+def _task_in(conversation: Conversation) -> tuple[str, str]:
+    """What the user asked, and the instructions. Later words may be about a failure."""
     messages = conversation.messages
     first = next((at for at, each in enumerate(messages) if each.tool_calls), len(messages))
     asked = [each.text for each in messages[:first] if each.role == "user"]
-    return "\n".join([*asked, *(each.text for each in messages if each.role == "system")])
+    return "\n".join(asked), "\n".join(each.text for each in messages if each.role == "system")
 
 
 def _value(scene: _Scene, schema: Any) -> Any:

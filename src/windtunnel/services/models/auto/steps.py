@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from windtunnel.core.call import Call
 from windtunnel.core.shapes import Batch, leaves
 from windtunnel.core.trace import CallLog
@@ -38,7 +40,9 @@ class Step:
     @property
     def attempt(self) -> Attempt:
         arguments, result = an_object(self.call.arguments), _data(self.shown)
-        return Attempt(self.call.name, arguments, result, self.shown.is_error, self.behind)
+        # The engine would take a fault for a refusal, which a model that is not told of it cannot.
+        behind = [replace(call, failed=False) if call.fault else call for call in self.behind]
+        return Attempt(self.call.name, arguments, result, self.shown.is_error, behind)
 
     @property
     def met_a_fault(self) -> bool:
