@@ -1,6 +1,7 @@
 """What came of a call."""
 
 import re
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
 
@@ -53,7 +54,12 @@ def grade(tool: Tool, attempt: Attempt) -> Grade:
         is_empty = not pages[-1].items if pages else _is_empty(data_of(attempt.result))
         return Grade.THIN if is_empty else Grade.GOOD
     only_read = behind and all(each.tier == Tier.READ or each.failed for each in behind)
-    return Grade.IDLE if only_read and not wrote and tool.act != Act.OTHER else Grade.GOOD
+    may_act_unseen = tool.act == Act.OTHER or names_a_file(attempt.arguments)
+    return Grade.IDLE if only_read and not (wrote or may_act_unseen) else Grade.GOOD
+
+
+def names_a_file(parameters: Iterable[str]) -> bool:
+    return any(re.search(r"(?i)(?:path|file|file_?name)$", name) for name in parameters)
 
 
 def _is_empty(data: Any) -> bool:
