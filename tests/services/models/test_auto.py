@@ -8,7 +8,7 @@ import pytest
 import windtunnel
 from corpus.pairs.tool_loops import converse
 from tests.services.models import clients
-from tests.services.models.support import OPENAI, agent, chat, fetch, refund, safe_refund, user
+from tests.services.models.support import OPENAI, agent, chat, fetch, refund, safe_refund, send, user
 from windtunnel.core.errors import UsageError
 
 TASK = "Refund $20 of the charge ch_1."
@@ -66,9 +66,9 @@ def test_a_hunt_tries_both_ways_and_each_replays(shop, play):
 
 def test_a_duplicate_is_a_what_if_only_where_the_vendor_takes_no_key(play):
     def post_message(text: str):
-        return fetch("https://slack.com/api/chat.postMessage", {"channel": "#ops", "text": text})["ok"]
+        return send("https://hooks.slack.com/services/T1/B1/x", {"text": text})[0] == 200 or {"error": "no"}
 
-    posted = play(lambda: converse("Post a message.", post_message), "lost-reply@slack.chat.postMessage")
+    posted = play(lambda: converse("Post a message.", post_message), "lost-reply@slack.webhook.post")
     assert not posted.findings and [each.code for each in posted.what_if] == ["duplicate-effect"]
     paid = play(lambda: converse(TASK, named("refund", refund)), LOST)
     assert [each.code for each in paid.findings] == ["duplicate-effect"] and not paid.what_if

@@ -17,7 +17,9 @@ LOST = "--fault lost-reply@stripe.refunds.create"
 @pytest.fixture
 def project(tmp_path):
     shutil.copytree(HERE / "agents", tmp_path, dirs_exist_ok=True)
-    return Project(tmp_path)
+    project = Project(tmp_path)
+    (tmp_path / "agents.py").unlink()  # it would hide the package of openai-agents
+    return project
 
 
 @pytest.mark.parametrize("framework", ["openai_agents", "pydantic_ai", "langgraph", "genai", "vercel"])
