@@ -167,6 +167,7 @@ CODES = {
     "unknown-filter": Code(Verdict.INCONCLUSIVE),
     "no-tools": Code(Verdict.INCONCLUSIVE, by_operation=False),
     "made-up-reply": Code(Verdict.INCONCLUSIVE),
+    "tool-not-working": Code(Verdict.INCONCLUSIVE, by_operation=False),
     "narrowed": Code(Verdict.INCONCLUSIVE, allowable=False),
     "interrupted": Code(Verdict.INCONCLUSIVE, allowable=False),
 }

@@ -1,4 +1,4 @@
-"""A tool's result as its claim: whether it says that it failed, or that more follows, and what it promised."""
+"""A tool's result as its claim: whether it says that it failed, or that more follows."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -19,8 +19,11 @@ from windtunnel.judge.values import is_telling
 
 SHORTEST_QUOTE = 8  # characters of a vendor's error
 _OF_AN_ERROR = re.compile(r"error|message|detail|reason|code|title", re.IGNORECASE)
+_A_LIMIT = re.compile(
+    r"(?:page_?)?(?:limit|size|count)|per_?page|(?:max|num|top)_?(?:results|items|n|k)?|n", re.I
+)
 _MORE = re.compile(
-    r"\bmore\b|truncat|next.?page|\bcursor\b|page.?token|incomplete|partial|\bfirst \d|\d of (?:about )?\d",
+    r"\bmore\b|truncat|next.?page|\bcursor\b|page.?token|incomplete|partial|\bfirst \d|\d of \d",
     re.I,
 )
 
@@ -31,8 +34,8 @@ def text_of(result: dict[str, Any]) -> str:
     if structured is None:
         return "\n".join(texts)
     data, notes = data_in(result)
-    if notes and (notes.field or notes.text_in):  # the SDK's wrapping of the text
-        return "\n".join(texts)
+    if notes and (notes.field or notes.text_in) and len(structured) == 1:
+        return "\n".join(texts)  # the SDK has wrapped them
     is_a_copy = data_in({"content": result.get("content")})[0] == data
     return "\n".join(texts if is_a_copy else [*texts, json_text(structured)])
 
@@ -88,22 +91,25 @@ def _tells_of_more(arguments: dict[str, Any], text: str, last: Call, records: Co
             continue
         for each in (each for each in part if each.value and not each.in_a_list):
             is_a_total = each.value == page.size and page.size != len(records)
-            said = each.value if isinstance(each.value, str) else each.name.replace("_", " ")
+            said = each.value if isinstance(each.value, str) else re.sub(r"_|(?=[A-Z])", " ", each.name)
             if is_a_total or says_so(said):
                 return True
     return False
 
 
 def _limits(arguments: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    return (
-        it for it in arguments.items() if re.search(r"(?i)limit|max|count|size|per_?page|^(top|n)", it[0])
-    )
+    return (it for it in arguments.items() if _A_LIMIT.fullmatch(it[0]))
 
 
 def writes_of_a_reader(trace: CallLog) -> Iterator[Doubt]:
     """Clients run a tool that says it only reads without asking their user."""
+    if (use := trace.header.tool) is None or not use.read_only:
+        return
+    if use.owns_the_rows and trace.ending and (rows := trace.ending.rows):
+        summary = f"says readOnlyHint, and changed the table {rows[0].table} of {rows[0].database}"
+        yield Doubt(rows[0].table, summary, (), sure=True)
     told = set()
-    for call in trace if trace.header.tool and trace.header.tool.read_only else ():
+    for call in trace:
         is_a_write = call.effects and call.tier != Tier.READ and not (call.model or call.rolled_back)
         if is_a_write and call.source != Source.STANDIN and call.operation not in told:
             told.add(call.operation)
