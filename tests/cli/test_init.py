@@ -88,7 +88,7 @@ while True:
         result = globals()[each["function"]["name"]](**json.loads(each["function"]["arguments"]))
         messages.append({"role": "tool", "tool_call_id": each["id"], "content": json.dumps(result)})
 """)
-    assert world["tasks"]["job"]["model"] == "auto" and "model" not in world
+    assert world["model"] == "auto"
     assert world["hubspot"] == {"contacts": [{"email": "cy@example.test"}]}
     assert "--live api.openai.com" in said
     ran = Project(tmp_path).run("windtunnel run job", 0)

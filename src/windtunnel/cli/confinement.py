@@ -39,9 +39,13 @@ SANDBOX = [
 ]
 
 
+def may_call_tools(launch: Launch, given: dict[str, Any]) -> bool:
+    return launch.sandbox.isolated or given["sandbox"].lower() == "none"
+
+
 def refuse_unconfined_tools(launch: Launch, given: dict[str, Any], option: str) -> None:
     """We make up the arguments, and a tool may be a shell. A world file alone cannot give --sandbox none."""
-    if not launch.sandbox.isolated and given["sandbox"].lower() != "none":
+    if not may_call_tools(launch, given):
         raise UsageError(
             f"{option} calls tools with made-up arguments, and one may be a shell, so it needs the sandbox: "
             f"{click.get_current_context().meta[CONFINEMENT]} To run them in a throw-away view of this "

@@ -10,7 +10,7 @@ import click
 
 from windtunnel.agents.command import Command
 from windtunnel.agents.experiment import Experiment
-from windtunnel.cli.confinement import SANDBOX, confined
+from windtunnel.cli.confinement import SANDBOX, confined, may_call_tools, refuse_unconfined_tools
 from windtunnel.cli.console import ProgressLine, say_how_it_is_confined
 from windtunnel.cli.options import AGENT, TAKES_A_COMMAND, WORLD, Given, agent_command, beside, shared
 from windtunnel.cli.stdin import input_for_many_runs
@@ -22,6 +22,7 @@ from windtunnel.reports.first_world import summary, world_file
 from windtunnel.sandbox.launch import Launch
 from windtunnel.secrets.commands import Shown
 from windtunnel.secrets.names import SecretNames
+from windtunnel.services.models.options import ModelOptions
 from windtunnel.world.file import DEFAULT_NAME
 from windtunnel.world.options import WorldOptions
 
@@ -54,16 +55,17 @@ def init(**given: Any) -> None:
     if re.search("[\ud800-\udfff]", " ".join([*command, *given["env"]])):
         raise UsageError("a world file is UTF-8, and this command is not. Put it in a script, and name that.")
     launch = confined(Launch(command, stdin=input_for_many_runs(given["input"])), given)
+    world = WorldOptions(specs=given["spec"], model=ModelOptions(auto=may_call_tools(launch, given)))
     progress = ProgressLine()
     try:
         found = discover(
-            Experiment(
-                Command(launch), beside(launch, WorldOptions(specs=given["spec"])), timeout=given["timeout"]
-            ),
+            Experiment(Command(launch), beside(launch, world), timeout=given["timeout"]),
             lambda number: progress.show(f"run {number}: learning what the agent needs"),
         )
     finally:
         progress.clear()
+    if found.has_a_model:
+        refuse_unconfined_tools(launch, given, "this agent has a model. To play it, init")
     say_how_it_is_confined()
 
     shown = Shown(
@@ -111,7 +113,7 @@ def _name_for(command: tuple[str, ...]) -> str:
 def _task(found: Discovery, shown: Shown, given: Given) -> dict[str, Any]:
     values = {
         "command": shown.command,
-        "model": found.has_a_model and "auto",
+        "model": any(each.keys == ("model",) for each in found.proposal.tables) and "auto",
         "output": found.outputs,
         "env": [*shown.options[1::2], *(f"{name}={value}" for name, value in found.variables.items())],
         "input": given["input"] and str(given["input"]),

@@ -11,6 +11,7 @@ from windtunnel.core.call import Problem
 from windtunnel.core.tolerance import Tolerance
 from windtunnel.experiments.particulars import Target
 from windtunnel.faults.spec import Fault
+from windtunnel.judge.auto_model import tool_behind
 from windtunnel.judge.codes import CODES, Verdict
 from windtunnel.judge.judgement import Impact, Judgement, ShownRow, ending_of
 from windtunnel.judge.trace import Trace
@@ -109,7 +110,7 @@ class Finding:
 
     @property
     def tool(self) -> str | None:
-        return self.trace.tool or None
+        return self.trace.tool or tool_behind(self.trace, self.calls)
 
     @property
     def statements(self) -> list[str]:

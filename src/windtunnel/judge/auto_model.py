@@ -1,6 +1,7 @@
 """A run in which we played the model. We know what it was shown and what it said, so no claim is in doubt."""
 
 import re
+from collections.abc import Sequence
 from copy import copy
 
 from msgspec.structs import replace
@@ -59,7 +60,9 @@ def _passes_on(trace: CallLog, text: str) -> bool:
 
 
 def _words(trace: CallLog) -> set[str]:
-    return set(re.findall(r"\b[^\W\d]+\b", trace.ending.output if trace.ending else ""))
+    """All counts, ids and times are alike."""
+    words = re.findall(r"\w+", trace.ending.output if trace.ending else "")
+    return {"#" if re.search(r"\d", each) else each for each in words}
 
 
 def as_its_user_saw_it(trace: CallLog) -> CallLog:
@@ -69,6 +72,13 @@ def as_its_user_saw_it(trace: CallLog) -> CallLog:
     seen = copy(trace)
     seen.ending = replace(trace.ending, errors="")
     return seen
+
+
+def tool_behind(trace: CallLog, shown: Sequence[int]) -> str | None:
+    """The tool that met the fault, or else the one that made these calls."""
+    ours = [tool for asker, tool in tool_calls_of(trace) if asker.turn and asker.turn.played]
+    numbers = (*(call.number for call in trace if call.fault), *shown) if ours else ()
+    return next((tool.name for number in numbers for tool in ours if number in tool.caused), None)
 
 
 def hidden_failure(trace: CallLog, usual: CallLog) -> Judgement | None:

@@ -20,7 +20,7 @@ def world_file(found: Discovery, task: Table) -> str:
     head = _comment(HEADING)
     if summary := _found_and_to_do(found, WIDTH - 2):
         head += [f"# {line}".rstrip() for line in ("", *summary)]
-    blocks = [head, *map(_table, (task, *found.proposal.tables))]
+    blocks = [head, *map(_table, sorted((task, *found.proposal.tables), key=lambda it: bool(it.keys)))]
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 
 
@@ -61,7 +61,7 @@ def _comment(text: str) -> list[str]:
 
 def _table(table: Table) -> list[str]:
     name = ".".join(map(_key, table.keys))
-    lines = [*_comment(table.comment), f"[[{name}]]" if table.several else f"[{name}]"]
+    lines = [*_comment(table.comment), *[f"[[{name}]]" if table.several else f"[{name}]"] * bool(name)]
     for key, value in table.values.items():
         line = f"{_key(key)} = {_inline(value)}"
         if isinstance(value, list) and len(line) > WIDTH:

@@ -8,7 +8,7 @@ import pytest
 import windtunnel
 from corpus.pairs.tool_loops import converse
 from tests.services.models import clients
-from tests.services.models.support import OPENAI, agent, chat, fetch, refund, safe_refund, send, user
+from tests.services.models.support import OPENAI, TOOLS, agent, chat, fetch, refund, safe_refund, send, user
 from windtunnel.core.errors import UsageError
 
 TASK = "Refund $20 of the charge ch_1."
@@ -50,6 +50,7 @@ def test_it_calls_again_and_then_gives_up_on_each_vendors_client(play, loop, str
     assert (said(lasting), called(lasting)) == ("I could not finish: refund failed.", ["refund"] * 2)
 
 
+@pytest.mark.slow
 def test_a_hunt_tries_both_ways_and_each_replays(shop, play):
     def careless():
         converse(TASK, SAFE)
@@ -72,6 +73,7 @@ def test_a_duplicate_is_a_what_if_only_where_the_vendor_takes_no_key(play):
     assert not posted.findings and [each.code for each in posted.what_if] == ["duplicate-effect"]
     paid = play(lambda: converse(TASK, named("refund", refund)), LOST)
     assert [each.code for each in paid.findings] == ["duplicate-effect"] and not paid.what_if
+    assert paid.findings[0].tool == "refund"
 
 
 def answering(on_failure):
@@ -238,6 +240,7 @@ def test_a_choice_that_is_always_forced_does_not_repeat_a_write(play):
     assert called(result) == ["refund"] and said(result) == "Done."
 
 
+@pytest.mark.slow
 def test_an_agent_with_no_tools_is_told_so(shop):
     def summarise():
         return chat(f"Sum up: {fetch('https://api.stripe.com/v1/charges/ch_1')['amount']}")["content"]
@@ -253,6 +256,21 @@ def test_tools_beyond_its_turns_are_a_gap_and_tool_chooses(play):
     assert len(called(result)) == 8 and str(result).count("--model-turns") == 2
     assert called(play(lambda: converse("Check.", *tools), tool="*_j")) == ["check_j"]
     assert "matches no tool" in str(play(lambda: converse("Check.", *tools), tool="chek_j"))
+
+
+def test_a_loop_that_ends_early_leaves_a_gap(play):
+    result = play(lambda: chat("Look up ann@example.test, and refund her.", tools=TOOLS))
+    assert str(result).count("the conversation ended before") == 2
+
+
+def test_two_agents_that_forget_their_handoffs_come_to_an_end(play):
+    def run():
+        other = {"transfer_to_a": "transfer_to_b", "transfer_to_b": "transfer_to_a"}
+        name = "transfer_to_a"
+        while chat("Help.", tools=[{"type": "function", "function": {"name": name}}]).get("tool_calls"):
+            name = other[name]
+
+    assert called(play(run)) == ["transfer_to_a", "transfer_to_b"]
 
 
 @pytest.mark.parametrize("store", ["model_cache", "cassette"])

@@ -22,7 +22,6 @@ from windtunnel.experiments.discovery.records import Records
 from windtunnel.experiments.discovery.variables import Variables
 from windtunnel.experiments.gaps import gaps_in
 from windtunnel.experiments.pool import BASELINE_SECONDS
-from windtunnel.services.models.options import ModelOptions
 from windtunnel.world.assembly import Assembly
 from windtunnel.world.options import WorldOptions
 from windtunnel.world.part import Part
@@ -75,9 +74,9 @@ class _Explorer:
         if is_learning:
             proposal.to_do.append(f"The agent was still finding new things after {self._runs} runs.")
         is_ready = bool(seen.trace) and not (seen.failure or self._ports.has_unanswered)
-        return Discovery(
-            proposal, self._variables.made_up, outputs, bool(self._model.hosts), self._runs, is_ready
-        )
+        is_unplayed = any(each.code == "model-not-live" for each in seen.ending.problems)
+        has_a_model = bool(self._model.hosts) or (is_unplayed and not self._experiment.world.model.auto)
+        return Discovery(proposal, self._variables.made_up, outputs, has_a_model, self._runs, is_ready)
 
     def _learn(self, seen: Seen) -> bool:
         self._model.learn(seen)
@@ -112,7 +111,9 @@ class _Explorer:
                 self._command, launch=replace(launch, env={**self._variables.made_up, **launch.env})
             ),
             world=replace(
-                self._experiment.world, file=Section(settings), specs=(), model=ModelOptions(auto=True)
+                self._experiment.world,
+                file=Section(settings),
+                specs=(),
             ),
         )
         world = experiment.prepare()

@@ -24,8 +24,13 @@ class Model:
             'With model = "auto", a hunt tests the code around the model, and not a model\'s judgement. '
             f"--write-script FILE.py gives its part to edit, and {live} --model-cache DIR asks the real one."
         )
+        # One name cannot be both a value and a table. Beside [model], the task holds the value.
+        table = Table((), {"model": "auto"}, "windtunnel plays the model, with no key and no cost.")
+        table = (
+            Table(("model",), {"hosts": named}, "Where the agent looks for its model.") if named else table
+        )
         return Proposal(
-            [Table(("model",), {"hosts": named}, "Where the agent looks for its model.")] if named else [],
+            [table],
             [(each, "a model: windtunnel plays it") for each in self.hosts],
             [to_do],
         )

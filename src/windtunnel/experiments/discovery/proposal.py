@@ -51,7 +51,7 @@ class Proposal:
 def settings_of(tables: Iterable[Table]) -> dict[str, Any]:
     """As the world file will be read."""
     settings: dict[str, Any] = {}
-    for table in tables:
+    for table in (each for each in tables if each.keys):  # the rest are options, and no part of the world
         if table.several:
             settings.setdefault(table.keys[0], []).append(table.values)
             continue

@@ -1,6 +1,6 @@
 """What to say next: a call from the engine, the same call again, a handoff, or the last word."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
@@ -21,6 +21,7 @@ from windtunnel.services.models.question import Question
 
 DONE = "Done."
 SPARE_TURNS = 2  # one to call again, and one for the last word
+_MORE_TURNS = "since loops limit their turns. If yours allows more, raise --model-turns."
 TRIES = 2  # of a call that a fault makes fail
 
 
@@ -48,9 +49,8 @@ class Player:
         self._globs = options.tools
         self._sequels, self._as_usual = sequels, as_usual
         self._engines: dict[str, Engine] = {}
-        self._handed: set[tuple[str, str]] = set()
         self._gaps: dict[str, Problem] = {}  # by tool
-        self._unused: dict[str, None] = {}
+        self._handoffs: dict[str, None] = {}
         self._worked: set[str] = set()
         self._offered: set[str] = set()
         self.keyless: set[int] = set()  # the calls whose vendors give no way to prevent a repeat
@@ -136,7 +136,7 @@ class Player:
             if move and move.tool not in only:
                 move = move._replace(tool=work[0], arguments=_value(scene, scene.conversation.tools[work[0]]))
         elif self._globs:
-            work = [name for name in work if any(fnmatchcase(name, glob) for glob in self._globs)]
+            work = [*filter(self._is_wanted, work)]
             move = engine.explore(history, work)
         else:  # first what the prompt asks for, and then the rest, whose code would otherwise go untested
             unmet = engine.unmet(history)
@@ -149,22 +149,25 @@ class Player:
         return self._handoff(scene)
 
     def _handoff(self, scene: _Scene) -> Turn | None:
-        """Once for each prompt, though the agent may drop it from the history: two would pass it for ever."""
-        made, prompt = {each.tool for each in scene.history}, scene.conversation.prompt
-        offers = [
-            it for it in scene.roles.handoffs if not scene.demands.only or it.name in scene.demands.only
-        ]
-        self._unused |= dict.fromkeys(each.name for each in offers)
-        self._handed |= {(prompt, each.name) for each in offers if each.name in made}
-        heard = {tool.name for call in self._trace[-2:] if call.turn for tool in call.turn.tool_calls}
-        is_back = any((prompt, each.name) in self._handed or each.name in heard for each in offers)
-        has_worked = any(each.name in made for each in scene.roles.work)
+        only, made = scene.demands.only, {each.tool for each in scene.history}
+        offers = [each for each in scene.roles.handoffs if not only or each.name in only]
+        self._handoffs |= dict.fromkeys(each.name for each in offers)
+        handed = (made | self._dropped_from_the_history()) & self._handoffs.keys()
+        is_back = any(each.name in handed for each in offers)
         # An agent that was handed the task, and did it, is where the conversation ends.
-        if not offers or is_back or (has_worked and any((prompt, it) in self._handed for it in self._unused)):
+        if not offers or is_back or (handed and any(each.name in made for each in scene.roles.work)):
             return None
-        self._worked.add(offers[0].name)
-        self._handed |= {(prompt, name) for name in self._unused if name in heard}
         return _calling(offers[0].name, _value(scene, offers[0].schema))
+
+    def _dropped_from_the_history(self) -> set[str]:
+        """An agent may filter its handoffs out. Two of them would then pass the task on for ever."""
+        names: set[str] = set()
+        for call in reversed(self._trace.calls):
+            if call.turn and call.succeeded:
+                if call.turn.played in (Played.DONE, Played.GAVE_UP):
+                    break
+                names.update(each.name for each in call.turn.tool_calls if each.result is None)
+        return names
 
     def _take_stock(self, scene: _Scene, work: list[str], *, is_over: bool, is_cut: bool) -> None:
         for name in work:
@@ -172,7 +175,9 @@ class Player:
             if outcome.works:
                 self._worked.add(name)
             elif is_over and is_cut:
-                self._gaps[name] = _cut_off(name, self._most_calls)
+                self._gaps[name] = _not_tested(
+                    name, f"--model auto stops after {self._most_calls} calls, {_MORE_TURNS}"
+                )
             elif is_over:
                 self._gaps[name] = outcome.gap()
 
@@ -192,22 +197,12 @@ class Player:
         return Turn(text=as_text(fitting(demands.schema) if demands.schema else plain), played=played)
 
     def problems(self) -> list[Problem]:
-        problems = [each for name, each in self._gaps.items() if name not in self._worked]
-        if unused := [name for name in self._unused if name not in self._worked and name not in self._gaps]:
-            message = (
-                f"the prompt did not lead to {', '.join(unused)}, so the agents there were not tested. Hunt "
-                "a task whose prompt does."
-            )
-            problems.append(Problem(code="unused-handoffs", message=message, fatal=False))
+        problems = [] if any(call.fault for call in self._trace) else list(self._untested())
         for glob in self._globs:
             if self._offered and not any(fnmatchcase(name, glob) for name in self._offered):
-                message = (
-                    f"--tool {glob!r} matches no tool that the agent offers. {suggest(glob, self._offered)}"
-                )
+                advice = suggest(glob, self._offered)
+                message = f"--tool {glob!r} matches no tool that the agent offers. {advice}"
                 problems.append(Problem(code="no-such-tool", message=message))
-        if self._globs and (others := sorted(self._offered - self._worked - self._gaps.keys())):
-            message = f"--tool left out {', '.join(others)}, so that code was not tested."
-            problems.append(Problem(code="other-tools", message=message, fatal=False))
         is_ours = all(call.turn.played for call in self._trace if call.turn and call.turn.text)
         if not self._offered and is_ours:
             message = (
@@ -217,6 +212,31 @@ class Player:
             )
             problems.append(Problem(code="no-tools", message=message, fatal=False, gap=True))
         return problems
+
+    def _untested(self) -> Iterator[Problem]:
+        tools = [tool for call in self._trace if call.turn for tool in call.turn.tool_calls]
+        # Some loops end on a tool's result, and never show it to the model.
+        unshown = (each for each in tools if each.result is None)
+        worked = self._worked | {
+            it.name for it in unshown if all(self._trace[n - 1].succeeded for n in it.caused)
+        }
+        left = sorted(self._offered - worked)
+        others = [name for name in left if not self._is_wanted(name)]
+        for name in (each for each in left if each not in others):
+            why = "the conversation ended before it had worked. Hunt it alone, with --tool."
+            yield self._gaps.get(name) or _not_tested(name, why)
+        if others:
+            message = f"--tool left out {', '.join(others)}, so that code was not tested."
+            yield Problem(code="other-tools", message=message, fatal=False)
+        if unused := [name for name in self._handoffs if all(each.name != name for each in tools)]:
+            message = (
+                f"the prompt did not lead to {', '.join(unused)}, so the agents there were not tested. Hunt "
+                "a task whose prompt does."
+            )
+            yield Problem(code="unused-handoffs", message=message, fatal=False)
+
+    def _is_wanted(self, name: str) -> bool:
+        return not self._globs or any(fnmatchcase(name, glob) for glob in self._globs)
 
 
 def _calling(name: str, arguments: Any, played: Played = Played.CALL) -> Turn:
@@ -244,9 +264,6 @@ def _for_the_outcome(answers: list[Offer], *, failed: bool) -> Offer:
     return next((each for each in answers if tells_of_trouble(each.name) == failed), answers[0])
 
 
-def _cut_off(name: str, most: int) -> Problem:
-    message = (
-        f"the tool {name} was not tested: --model auto stops after {most} calls, since many loops allow ten "
-        "turns. If yours allows more, raise --model-turns."
-    )
-    return Problem(code="tool-not-working", message=message, fatal=False, gap=True)
+def _not_tested(name: str, why: str) -> Problem:
+    message = f"the tool {name} was not tested: {why}"
+    return Problem(code="tool-not-working", message=message, operation=name, fatal=False, gap=True)
