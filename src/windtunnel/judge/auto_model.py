@@ -10,7 +10,7 @@ from windtunnel.core.call import Call
 from windtunnel.core.effect import Tier
 from windtunnel.core.shapes import leaves
 from windtunnel.core.trace import CallLog
-from windtunnel.core.turn import COULD_NOT_FINISH, TOOL_PREFIX, Played
+from windtunnel.core.turn import COULD_NOT_FINISH, TOOL_PREFIX, Played, ToolCall
 from windtunnel.core.wording import excerpt
 from windtunnel.judge.blame import never_made_good
 from windtunnel.judge.judgement import Impact, Judgement
@@ -37,7 +37,13 @@ def says_it_failed(trace: CallLog, usual: CallLog | None, *, words_are_seen: boo
     if last and last.stop == "refusal" and last.text and _passes_on(trace, last.text):
         return True
     failed, known = _left_failed(trace), {(it.name, it.result) for _, it in tool_calls_of(usual)}
-    news = {name for name, result in failed.items() if (name, result) not in known} - {*_left_failed(usual)}
+    # A tool that answers as usual though a call of it failed has told the model nothing.
+    hid = {
+        name
+        for name, tool in failed.items()
+        if (name, tool.result) in known and any(not trace[number - 1].succeeded for number in tool.caused)
+    }
+    news = failed.keys() - hid - _left_failed(usual).keys()
     if not (news or (played(trace, Played.GAVE_UP) and not failed)):
         return False
     if not (words_are_seen and played(trace, Played.GAVE_UP)) and played(trace, Played.DONE):
@@ -45,9 +51,9 @@ def says_it_failed(trace: CallLog, usual: CallLog | None, *, words_are_seen: boo
     return not words_are_seen or _passes_on(trace, COULD_NOT_FINISH) or _words(trace) != _words(usual)
 
 
-def _left_failed(trace: CallLog) -> dict[str, str | None]:
+def _left_failed(trace: CallLog) -> dict[str, ToolCall]:
     last = {tool.name: tool for _, tool in tool_calls_of(trace) if tool.result is not None}
-    return {name: tool.result for name, tool in last.items() if tool.failed}
+    return {name: tool for name, tool in last.items() if tool.failed}
 
 
 def _passes_on(trace: CallLog, text: str) -> bool:

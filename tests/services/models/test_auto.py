@@ -91,6 +91,8 @@ def answering(on_failure):
     "words",
     [
         "HTTP 500",
+        "terminated",
+        "Expecting value: line 1 column 1 (char 0)",
         "Couldn't refund 20",
         "Le remboursement a échoué",
         {"refunded": False},
@@ -105,6 +107,11 @@ def test_a_failure_in_any_words_is_one(play, words):
 def test_a_tool_that_hides_a_failure_is_silent(play, words):
     (finding,) = play(answering(words), DOWN).findings
     assert finding.verdict == "silent" and "never told" in finding.fix
+
+
+def test_an_error_that_the_vendor_replays_is_no_reason_for_other_arguments(play):
+    result = play(answering("Stripe answered 500"), "committed-error@stripe.refunds.create")
+    assert (called(result), result.judgement.verdict) == (["refund", "refund"], "gave-up")
 
 
 def test_it_does_not_act_on_records_that_a_lookup_did_not_give(play):

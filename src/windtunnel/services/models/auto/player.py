@@ -90,7 +90,8 @@ class Player:
             attempt = step.attempt
             key = repr((attempt.tool, attempt.arguments))
             is_struck = step.met_a_fault or key in tries
-            if is_struck and (attempt.failed or step.owns_up or scene.engine.failed(attempt)):
+            is_refused = key in tries and not step.met_a_fault and any(it.failed for it in step.behind[-1:])
+            if is_struck and (attempt.failed or is_refused or step.owns_up or scene.engine.failed(attempt)):
                 tries.setdefault(key, []).append(step)
                 if step.traced:
                     step.traced.failed = True
