@@ -7,15 +7,17 @@ from dataclasses import dataclass, field
 from windtunnel.agents.experiment import Faults
 from windtunnel.core.call import CRASH, Call
 from windtunnel.core.effect import Tier
+from windtunnel.core.turn import GIVE_UP, Played
 from windtunnel.experiments.used_fields import MOST_FIELDS, fields_passed_on
 from windtunnel.faults.catalogue import CATALOGUE
 from windtunnel.faults.kind import Category, Kind
 from windtunnel.faults.quiet import FIELD
 from windtunnel.faults.spec import Fault
+from windtunnel.judge.auto_model import played
 from windtunnel.judge.baseline import Value
 from windtunnel.judge.hazards import find_hazards
 from windtunnel.judge.judgement import ending_of
-from windtunnel.judge.listings import listings_of
+from windtunnel.judge.listings import Usage, listings_of
 from windtunnel.judge.trace import Trace
 
 USUAL_SDK_TRIES = 3
@@ -40,10 +42,12 @@ def derive(
     # Where the agent leaves pages unread anyway, a fault on them would only show the same bug again.
     hazards = find_hazards(trace, trace.tolerance)
     unread = {each.operation for each in hazards if each.code == "unread-pages" and not each.warning}
+    usage = Usage(trace)
     wants_more = {
         call.number
         for listing in listings_of(trace)
-        if listing.paged or (listing.finished and not listing.is_a_handful)
+        # One record out of an unfinished page is what it looked for, or merely the best so far.
+        if listing.paged or (not listing.is_a_handful and (listing.finished or usage.of(listing).found_one))
         if listing.operation not in unread
         for call in listing.calls
     }
@@ -146,6 +150,11 @@ def _urgency(kind: Kind, call: Call) -> int:
     ):
         return 0
     return 1 if kind.category == Category.QUIET or call.tier != Tier.READ else 2
+
+
+def giving_up(tried: Faults, trace: Trace) -> Faults | None:
+    """The plan with a model that gives up, if ours called a failed tool again under it."""
+    return (Fault.parse(GIVE_UP), *tried) if played(trace, Played.AGAIN) else None
 
 
 def made_lasting(faults: Faults, once: Trace) -> Faults | None:

@@ -20,7 +20,14 @@ from windtunnel.experiments.baseline import (
     warnings_about,
     why_it_failed,
 )
-from windtunnel.experiments.candidates import Candidate, FollowUps, derive, made_lasting, outlasting_the_sdk
+from windtunnel.experiments.candidates import (
+    Candidate,
+    FollowUps,
+    derive,
+    giving_up,
+    made_lasting,
+    outlasting_the_sdk,
+)
 from windtunnel.experiments.findings import Findings
 from windtunnel.experiments.forking import ForksDiffer
 from windtunnel.experiments.gaps import gaps_in, uncompared_files, unsearched, untried
@@ -71,6 +78,12 @@ class Search:
 
 def run_hunt(experiment: Experiment, search: Search, progress: Progress = lambda *_: None) -> HuntResult:
     """On Ctrl-C, gives what it has."""
+    with experiment.subject.repeatedly():
+        return hunt_within_a_job(experiment, search, progress)
+
+
+def hunt_within_a_job(experiment: Experiment, search: Search, progress: Progress) -> HuntResult:
+    """For a caller that holds `subject.repeatedly()`, so that several hunts share what is warm."""
     try:
         return _run_hunt(experiment.repeated(), search, progress)
     except ForksDiffer as differ:
@@ -86,7 +99,7 @@ def _run_hunt(experiment: Experiment, search: Search, progress: Progress) -> Hun
     start = time.monotonic()
     last = LastFailed(search.name)
     scope = Scope(search.only, last.read() if search.last_failed else None)
-    with experiment.subject.repeatedly(), Pool(experiment, search.spread) as pool:
+    with Pool(experiment, search.spread) as pool:
         hunt = _Hunt(experiment, search, scope, pool, progress)
         try:
             if hunt.learn_the_baseline():
@@ -213,6 +226,9 @@ class _Hunt:
                 lasting = self._explore(made_lasting(once.faults, once.trace))
                 if lasting and lasting.judgement.verdict != Verdict.HARM:
                     self._explore(outlasting_the_sdk(lasting.faults, lasting.trace))
+                # An SDK's own retries may keep a fault that strikes once from the model.
+                plans = (giving_up(each.faults, each.trace) for each in (once, lasting) if each)
+                self._explore(next(filter(None, plans), None))
             elif once and not once.judgement.findings:
                 self._waiting += self._scope.replays_after(once.faults)
             self._waiting.popleft()

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from windtunnel.core.call import Call
 from windtunnel.core.effect import Tier
 from windtunnel.core.trace import CallLog
+from windtunnel.core.turn import Played
 from windtunnel.faults.kind import ERROR
 from windtunnel.faults.spec import Fault
+from windtunnel.judge.auto_model import played, was_played
 from windtunnel.judge.blame import never_made_good
 from windtunnel.judge.codes import CODES, Verdict
 from windtunnel.judge.deliveries import advice_on_deliveries
@@ -57,6 +59,11 @@ def advice_for(judgement: Judgement, faults: Sequence[Fault], trace: CallLog) ->
         return _BY_FAULT[faults[-1].name]  # it already has a key, or reads the state back
     if advice := _after_a_restart(judgement, trace) or advice_on_deliveries(judgement, trace):
         return advice
+    if judgement.verdict == Verdict.SILENT and was_played(trace) and any(not it.model for it in failed):
+        if played(trace, Played.GAVE_UP):
+            return "the model said that it could not finish: pass its answer on, or end with a failure."
+        if played(trace, Played.DONE) and not played(trace, Played.AGAIN):
+            return "the model was never told of the failure: have the tool raise, or return the error."
     if code in CODES and CODES[code].advice:
         return CODES[code].advice
     if code == "gave-up":
@@ -68,7 +75,9 @@ def advice_for(judgement: Judgement, faults: Sequence[Fault], trace: CallLog) ->
     if not faults:
         if code != "unread-pages":
             return ""
-        return f"page to the end, or fail. If a part is all it needs: --allow unread-pages@{judgement.about}"
+        otherwise = "hand the cursor on" if trace.tool else "fail"
+        allow = f"--allow unread-pages@{judgement.about}"
+        return f"page to the end, or {otherwise}. If a part is all it needs: {allow}"
     if advice := next((_BY_FAULT[fault.name] for fault in faults if fault.name in _BY_FAULT), ""):
         return advice
     if judgement.verdict not in (Verdict.SILENT, Verdict.HARM):
@@ -115,13 +124,14 @@ def _after_errors(judgement: Judgement, faults: Sequence[Fault], failed: list[Ca
         )
     if judgement.verdict == Verdict.HARM:
         return "stop when a call fails; do not go on with a default, a stale value or another record."
+    say_so = "Mark the result with isError." if trace.tool else _SAY_SO
     if all(fault.name == "unauthorized" for fault in faults):
-        return f"end with a failure when the key is refused. {_SAY_SO}"
+        return f"end with a failure when the key is refused. {say_so}"
     if _was_retried(unmended, trace):
-        return f"end with a failure when the last try has failed. {_SAY_SO}"
+        return f"end with a failure when the last try has failed. {say_so}"
     if any(call.effects for call in unmended):
-        return f"the call had committed: read the state back and go on, or end with a failure. {_SAY_SO}"
-    return f"retry the call{_safely(unmended)}, or end with a failure. {_SAY_SO}"
+        return f"the call had committed: read the state back and go on, or end with a failure. {say_so}"
+    return f"retry the call{_safely(unmended)}, or end with a failure. {say_so}"
 
 
 def _after_bad_data(code: str) -> str:
