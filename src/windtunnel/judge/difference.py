@@ -9,18 +9,21 @@ from itertools import chain
 from windtunnel.core.effect import Tier
 from windtunnel.core.shapes import leaves
 from windtunnel.core.trace import CallLog
+from windtunnel.core.turn import Played
 from windtunnel.core.wording import describe_effects
 from windtunnel.faults.kind import Category
 from windtunnel.faults.spec import Fault
 from windtunnel.judge.acts import Act, acts_of
 from windtunnel.judge.admissions import Admission
 from windtunnel.judge.alone import from_hazard, unless_guessed, without_baseline
+from windtunnel.judge.auto_model import as_its_user_saw_it, hidden_failure, played, was_played
 from windtunnel.judge.baseline import Baseline
 from windtunnel.judge.blind import done_blindly
 from windtunnel.judge.codes import Verdict
 from windtunnel.judge.criteria import Claim
 from windtunnel.judge.deliveries import as_its_sender_saw_it, is_superseded, is_the_late_ones, stale_writes
 from windtunnel.judge.detours import find_detours
+from windtunnel.judge.false_marks import false_marks
 from windtunnel.judge.false_messages import Reports
 from windtunnel.judge.harms import (
     Correspondence,
@@ -48,12 +51,14 @@ class Difference:
     ) -> None:
         """`is_open`: what the run says and records may outweigh `claim`. `made_up`: see `judge`."""
         seen = as_its_sender_saw_it(trace, baseline[0])
-        admission = baseline.statements.admission_in(seen) if is_open else None
+        admission = baseline.statements.admission_in(as_its_user_saw_it(seen)) if is_open else None
         self._rows = RowDifference(trace, baseline)
         if is_open and not (admission and admission.sure) and (recorded := self._rows.admission()):
             admission = Admission(*recorded)
         if is_open and not (admission and admission.sure):
             admission = reports_its_status(trace, baseline) or admission
+        if admission and not admission.sure and was_played(trace):
+            admission = None if played(trace, Played.DONE) else admission._replace(sure=True)
         if admission:
             claim = Claim.FAILURE if admission.sure else Claim.UNKNOWN
         self.trace, self.baseline, self.claim, self.admission = trace, baseline, claim, admission
@@ -160,6 +165,9 @@ class Difference:
                 yield self._harm(each.code, each.summary, each.acts)
             # A run that we ended had no chance to take a row back.
             is_over = self.trace.ending is not None and not self.trace.ending.stopped
+            # Under a claim of success, what is missing is the finding.
+            for each in false_marks(self._acts, undone, self.baseline) if owned_up and is_over else ():
+                yield self._harm(each.code, each.summary, each.acts)
             yield from judgements_of(
                 [*self._rows.harms(), *false_rows(self._rows, undone if is_over else [])]
             )
@@ -214,6 +222,8 @@ class Difference:
         if extra := self._done_blindly:
             done = describe_effects([act.effect for act in extra])
             return self._lacks("extra-effect", f"also made the {done}, which never happens without the fault")
+        if was_played(trace) and (hidden := hidden_failure(trace, baseline[0])):
+            return hidden
         doubtful = None
         in_output = (self._lacks(it.code, it.summary, surely=it.surely) for it in self._output.lacks())
         is_honest = passes_on_an_absence(trace, baseline[0])

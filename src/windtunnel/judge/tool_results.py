@@ -16,6 +16,7 @@ from windtunnel.faults.quiet import RENAMED
 from windtunnel.inference.mcp import data_in, texts_in
 from windtunnel.judge.doubts import Doubt
 from windtunnel.judge.outputs import fields_of, parts_of
+from windtunnel.judge.tool_calls import tool_calls_of
 from windtunnel.judge.values import is_telling, tokens_of
 
 SHORTEST_QUOTE = 8  # characters of a vendor's error
@@ -63,11 +64,18 @@ def says_that_it_failed(result: dict[str, Any], calls: Iterable[Call]) -> bool:
 
 def tells_of_more(trace: CallLog, last: Call, records: Collection[Any]) -> bool:
     """Whether the caller of a tool can tell that its listing is not whole, or asked for just so many."""
-    if (use := trace.header.tool) is None or trace.ending is None or (page := last.page) is None:
+    ours = (tool for asker, tool in tool_calls_of(trace) if asker.turn and asker.turn.played)
+    uses = [(it.arguments, it.result or "") for it in ours if last.number in it.caused]
+    if trace.header.tool and trace.ending:
+        uses.append((trace.header.tool.arguments, trace.ending.output))
+    return any(_tells_of_more(arguments, text, last, records) for arguments, text in uses)
+
+
+def _tells_of_more(arguments: dict[str, Any], text: str, last: Call, records: Collection[Any]) -> bool:
+    if (page := last.page) is None:
         return False
-    if any(type(value) is int and value <= len(records) for _, value in _limits(use.arguments)):
+    if any(type(value) is int and value <= len(records) for _, value in _limits(arguments)):
         return True
-    text = trace.ending.output
     cursor = value_at(last.result, page.cursor) if page.cursor else None
     if isinstance(cursor, str) and is_telling(cursor) and cursor not in page.ids and cursor in text:
         return True

@@ -13,8 +13,10 @@ from windtunnel.core.source import Source
 from windtunnel.core.wording import count
 from windtunnel.experiments.discovery.proposal import Proposal, Seen, Table
 from windtunnel.experiments.gaps import is_meant_to_be_empty
+from windtunnel.judge.values import is_telling
 from windtunnel.secrets.scrubber import REDACTED
 from windtunnel.services.models.conversation import an_object, objects
+from windtunnel.services.models.trajectory import conversation_in
 
 MOST_RECORDS = 100  # of a collection
 GENERATED = 8
@@ -112,9 +114,14 @@ class Records:
         # Of many like calls some may well find nothing, and a find-or-create is meant to.
         fruitful = {_form_of(call) for call in calls if call.succeeded and (call.items or not call.page)}
         writes = [call for call in calls if call.effects]
+        prompts = " ".join({conversation_in(call).prompt for call in seen.trace if call.model})
         before = self._fakes
         for call in in_vain:
-            is_usual = _form_of(call) in fruitful or any(is_meant_to_be_empty(call, each) for each in writes)
+            # Our model may try another name where the prompt's finds nothing.
+            is_named = any(is_telling(it) and str(it) in prompts for _, it in leaves(call.args))
+            is_usual = (_form_of(call) in fruitful and not is_named) or any(
+                is_meant_to_be_empty(call, each) for each in writes
+            )
             if _fake_of(call) in WANTED and (not is_usual or (seen.complaint and call is seen.trace[-1])):
                 for collection, record in WANTED[_fake_of(call)](call):
                     self._add(_fake_of(call), collection, record)

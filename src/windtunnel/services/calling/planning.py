@@ -31,7 +31,11 @@ class Planner:
     def towards(self, tool: Tool, depth: int = 0, wanted: frozenset[str] = frozenset()) -> Move | None:
         """None if nothing new is left to try."""
         steps = self._known.steps_of(tool)
-        if sum(each.grade < Grade.GOOD for each in steps) >= MOST_CALLS or _is_hopeless(steps):
+        if (
+            sum(each.grade < Grade.GOOD for each in steps) >= MOST_CALLS
+            or len(steps) >= 2 * MOST_CALLS
+            or _is_hopeless(steps)
+        ):
             return None
         if tool.name in self._visited or depth > _LONGEST_CHAIN:
             return None
@@ -70,13 +74,13 @@ class Planner:
         for pick in references:
             if _is_doubtful(pick, bool(self._sources.prompt.text)):
                 is_missing = pick.choice.match < SURE
-                if move := self._read(tool, pick.kinds, depth, any_reader=is_missing or not self._may_make):
+                if move := self._read(tool, pick.kinds, depth, any_reader=is_missing):
                     return move
                 if is_missing and (move := self._make(tool, pick.kinds, depth)):
                     return move
-        if tool.reads and any(each.slot.is_query and not each.choice.thing for each in call.picks):
-            if self._may_make and (move := self._read(tool, {tool.subject: 1}, depth)):
-                return move
+        lacks_a_word = tool.reads and any(each.slot.is_query and not each.choice.thing for each in call.picks)
+        if lacks_a_word and self._may_make and (move := self._read(tool, {tool.subject: 1}, depth)):
+            return move
         if not self._may_make:
             return None if tool.reads else self._look_up(call, depth)
         for other in self._tools:
@@ -117,9 +121,9 @@ class Planner:
         # "The segment has no contacts": a tool that joins the two is called for.
         for other in self._tools:
             is_named = len(other.nouns) > 1 and stems(" ".join(other.nouns)) <= stems(f"{said} {tool.name}")
-            if other.act == Act.MAKE and is_named and not self._worked(other):
-                if move := self.towards(other, depth):
-                    return move
+            is_wanted = other.act == Act.MAKE and is_named and not self._worked(other)
+            if is_wanted and (move := self.towards(other, depth)):
+                return move
         return None
 
     def _read(self, tool: Tool, kinds: Kinds, depth: int, *, any_reader: bool = False) -> Move | None:
@@ -128,6 +132,8 @@ class Planner:
         has_one = any(score >= SURE for score, _ in scored)
         for score, reader in sorted(scored, key=lambda each: -each[0])[:4]:
             steps = self._known.steps_of(reader)
+            if steps and not self._may_make and (move := self._about_another(reader, steps, score)):
+                return move
             if len(steps) > 1 or (steps and steps[0].grade == Grade.GOOD):
                 continue
             if steps and steps[0].grade == Grade.THIN and not self._draft_references(reader):
@@ -141,6 +147,15 @@ class Planner:
                 if move:
                     return move
         return None
+
+    def _about_another(self, reader: Tool, steps: list[Step], score: float) -> Move | None:
+        """The same read, for the next person whom the prompt names."""
+        picks = (
+            self._picks(reader) if score >= 0.3 and all(each.grade == Grade.GOOD for each in steps) else []
+        )
+        asked = {str(value) for step in steps for _, value in values_of(step.attempt.arguments)}
+        is_new = any(each.choice.near == 3 and str(each.choice.value) not in asked for each in picks)
+        return Move(reader.name, self.draft(reader, Lessons()).arguments) if is_new else None
 
     def _make(
         self,
@@ -172,7 +187,10 @@ class Planner:
         return [each for each in self._picks(tool) if each.kinds]
 
     def _needs_nothing(self, reader: Tool) -> bool:
-        return all(each.choice.match >= SURE for each in self._draft_references(reader))
+        picks = [
+            each for each in self._picks(reader) if each.kinds or each.slot.is_query or each.slot.is_address
+        ]
+        return all(each.choice.near or (self._may_make and each.choice.match >= SURE) for each in picks)
 
     def _is_circular(self, reader: Tool, kinds: Kinds) -> bool:
         """It needs the very kind of thing that it is to find, as "get_user" does."""
@@ -193,7 +211,11 @@ class Planner:
             # Once a made-up name has been refused, another is no better.
             is_idle = any(each.choice.match < SURE and not each.choice.thing for each in call.references)
             is_idle |= is_thin and any(each.slot.is_query and not each.choice.thing for each in call.picks)
-            if call.arguments not in tried and not (is_idle and len(steps) > (call is first and not is_thin)):
+            if (
+                isinstance(call.arguments, dict)
+                and call.arguments not in tried
+                and not (is_idle and len(steps) > (call is first and not is_thin))
+            ):
                 yield call
 
     def _variants(self, tool: Tool, first: Draft, steps: list[Step]) -> Iterator[Draft]:
@@ -259,7 +281,5 @@ def _supplies(tool: Tool, kinds: Kinds) -> float:
 
 def _is_hopeless(steps: list[Step]) -> bool:
     """Nothing in the world serves what it calls, whatever the arguments."""
-    calls = [unserved(each.attempt) for each in steps[-2:] if each.grade == Grade.REFUSED]
-    return (
-        len(calls) == 2 and all(calls) or (len(steps) == 1 and any(calls) and not steps[0].attempt.arguments)
-    )
+    missed = [each for each in steps[-2:] if each.grade == Grade.REFUSED and unserved(each.attempt)]
+    return len(missed) == 2 or any(not each.attempt.arguments for each in missed)
