@@ -4,7 +4,8 @@
 
 With no arguments it hunts the example. A stdio server's own time is what it takes, with no windtunnel, to
 start and list its tools, once for each run. Its calls are left out, which counts against the hunt.
-Both use one core. It needs bubblewrap.
+So the time that our client waited for the server is given too: that has the calls, and the shim's cost.
+All use one core. It needs bubblewrap.
 """
 
 import json
@@ -19,7 +20,9 @@ from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 
 from windtunnel.agents.experiment import Experiment
+from windtunnel.agents.mcp_connection import Connection
 from windtunnel.cli import windtunnel
+from windtunnel.transports.mcp.client import Client
 
 EXAMPLE = [
     str(Path(__file__).resolve().parents[1] / "examples/mcp_server"),
@@ -53,6 +56,19 @@ def bare_start(launch):
     return time.perf_counter() - start
 
 
+def timed(owner, name, into):
+    original = getattr(owner, name)
+
+    def timing(*args):
+        start = time.perf_counter()
+        try:
+            return original(*args)
+        finally:
+            into.append(time.perf_counter() - start)
+
+    setattr(owner, name, timing)
+
+
 def main():
     folder, *words = sys.argv[1:] or EXAMPLE
     runs, bare, run_in = [], [], Experiment.run_in
@@ -63,7 +79,9 @@ def main():
             bare.append(seconds)
         return run_in(experiment, *args)
 
-    Experiment.run_in = counting
+    Experiment.run_in, waits = counting, []
+    for owner, name in ((Connection, "open"), (Client, "tools"), (Client, "call")):
+        timed(owner, name, waits)
     with tempfile.TemporaryDirectory() as copy:
         os.chdir(shutil.copytree(folder, copy, dirs_exist_ok=True))
         start = time.perf_counter()
@@ -79,6 +97,7 @@ def main():
     working, tries = sum(each["works"] for each in tools), statistics.mean(each["tries"] for each in tools)
     print(f"{working} of {len(tools)} tools work, after {tries:.1f} calls of each")
     print(f"{len(runs)} runs in {hunt:.1f} s; the server's own time is {own:.1f} s: {hunt / own:.2f} times")
+    print(f"the client waited {sum(waits):.1f} s for its starts and answers: {hunt / sum(waits):.2f} times")
 
 
 if __name__ == "__main__":

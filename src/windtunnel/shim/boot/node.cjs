@@ -14,6 +14,8 @@ function redirect(listenerPort, loopbackPorts, guarded) {
   if (process.env.WINDTUNNEL_READS) require('./node-reads.cjs')(process.env.WINDTUNNEL_READS);
   const realConnect = net.Socket.prototype.connect;
   const firedEarly = process.env.WINDTUNNEL_SERVICE ? require('./node-timers.cjs')(ask) : null;
+  // We wait for a service to rest, and V8 would spend 0.1 s optimising fetch's parser after its first use.
+  if (firedEarly) require('v8').setFlagsFromString('--liftoff-only');
   const waits = require('./node-waits.cjs')(ask, Number(launcherText), firedEarly);
 
   function ask(question) {
