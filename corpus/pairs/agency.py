@@ -473,7 +473,7 @@ def proof_approval_request(buggy):
     sent = retry(
         lambda: mail("ann@example.test", "Proof for approval", "Please approve by Friday.", "proof-401")
     )
-    time.sleep(5)
+    time.sleep(0.01)
     event = retry(lambda: request("api.resend.com", "GET", f"/emails/{sent['id']}"))["last_event"]
     arrived = event != "failed" if buggy else event in ("delivered", "opened", "clicked")
     if not arrived:
