@@ -32,8 +32,12 @@ class Server:
 
     def ask(self, method, **params):
         self.send(id=1, method=method, params=params)
-        messages = (json.loads(line) for line in self.process.stdout if line.startswith("{"))
-        return next(each for each in messages if each.get("id") == 1 and "method" not in each)
+        for each in (json.loads(line) for line in self.process.stdout if line.startswith("{")):
+            if "method" not in each:
+                return each
+            if "id" in each:
+                self.send(id=each["id"], error={"code": -32601, "message": "Method not found"})
+        raise SystemExit("the server has ended")
 
     def tools(self):
         return [

@@ -177,15 +177,15 @@ class _Filler:
         chosen = [each for each in spare if stems(each.name) & lessons.wanted]
         named = [each for each in spare if lessons.names(each.name) and not self._was_blamed(each)]
         chosen += named[:1] if " or " in lessons.told else named
+        is_about_one = not (owner.path or tool.makes or tool.lists)
+        if is_about_one and not any(map(self._names_the_subject, needed)):
+            chosen += [each for each in spare if self._names_the_subject(each)][:1]
         if lessons.breadth == 0 or len(owner.path) > 4:
             return [each.name for each in chosen]
         spare = [each for each in spare if not self._was_blamed(each)]
         if lessons.breadth == 2:
             chosen += [each for each in spare if each.is_time or not tool.reads][:12]
         chosen += [each for each in spare if self._is_asked_for(each)]
-        is_about_one = not (owner.path or tool.makes or tool.lists)
-        if is_about_one and not any(map(self._names_the_subject, needed)):
-            chosen += [each for each in spare if self._names_the_subject(each)][:1]
         if tool.reads:
             chosen += [each for each in spare if each.is_query and "search" in tool.words and not owner.path][
                 :1

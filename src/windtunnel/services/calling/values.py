@@ -221,8 +221,14 @@ def _made_up(slot: Slot, sources: Sources) -> Iterator[Any]:
         is_a_folder = {"directory", "folder", "dir"} & {*slot.said, *tool.words}
         yield "." if is_a_folder and tool.reads else f"sample{tag}" if is_a_folder else f"sample{tag}.txt"
     elif flat.type in ("integer", "number") and slot.last != "id":
-        is_money = not _MONEY.isdisjoint(slot.words)
-        yield from (default, *examples(slot)[:2], *((500, 100, 1) if is_money else (1, 7)))
+        is_money, is_a_span = not _MONEY.isdisjoint(slot.words), "minute" in slot.words
+        yield from (
+            default,
+            *examples(slot)[:2],
+            *((500, 100) if is_money else (30,) if is_a_span else ()),
+            1,
+            7,
+        )
     elif slot.is_address:  # some validators refuse the domain .test
         yield from (f"sample{tag}@example.com", f"sample{tag}@example.test")
     elif slot.is_query:
