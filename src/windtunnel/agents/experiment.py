@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Protocol
 
+from windtunnel.agents.claims import read_claim
 from windtunnel.agents.watchdog import Limits, Watchdog
 from windtunnel.faults.spec import Fault
 from windtunnel.judge.criteria import Criteria
@@ -55,7 +56,9 @@ class Experiment:
         finally:
             world.close()
         self.criteria.record_matches(world.trace)
-        return world.trace.scrubbed()
+        trace = world.trace.scrubbed()
+        read_claim(trace, self.criteria, self.world.model)
+        return trace
 
     def run(self, faults: Faults, limits: Limits | None = None, cancelled: Event | None = None) -> Trace:
         return self.run_in(self.prepare(faults, derived=True), limits, cancelled)

@@ -101,6 +101,9 @@ WORLD = [
         metavar="N",
         help="Answers to keep for each conversation; the seed picks one [default: 5].",
     ),
+    click.Option(
+        ["--claim-reader"], metavar="MODEL@URL", help="Let this model read whether the agent's prose owns up."
+    ),
     click.Option(["--live-writes"], is_flag=True, help="Let many runs, or a rehearsal, write to live hosts."),
     click.Option(
         ["--trust-world"],

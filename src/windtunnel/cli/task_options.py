@@ -17,6 +17,7 @@ _ONLY_TYPED = ("world", "trust_world", "last_failed", "write_script")
 _NEED_TRUST = {
     "live": "let calls and keys out",
     "live_writes": "let writes out",
+    "claim_reader": "send the agent's output and a key out",
     "local": "open a port of this machine to the agent",
     "mount": "show the agent more files",
     "reset": "run a command outside the sandbox",

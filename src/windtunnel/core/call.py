@@ -99,6 +99,14 @@ class Matches(Struct, frozen=True, omit_defaults=True):
     succeeded_if: bool | None = None
 
 
+class Reading(Struct, frozen=True):
+    """What a model of the user's choice made of the agent's last words."""
+
+    model: str
+    says_it_failed: bool | None
+    why_not: str = ""  # it gave no answer
+
+
 class Restart(Struct, kw_only=True, omit_defaults=True):
     """The agent was started again. This is how the life before ended."""
 
@@ -117,6 +125,7 @@ class Ending(Struct, kw_only=True, omit_defaults=True):
     stopped: str | None = None  # why we ended it: "timeout", "hung", "retry-storm", "back-off", "interrupt"
     check: str | None = None  # what the user's own check said, if it failed
     matches: Matches | None = None  # found before the output was scrubbed
+    reading: Reading | None = None
     agent: str | None = None  # in a chain, the one that failed, or else finished last
     restarts: list[Restart] = []  # with any, the status and the output are those of the last life
     problems: list[Problem] = []

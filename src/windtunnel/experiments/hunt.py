@@ -114,6 +114,7 @@ def _run_hunt(experiment: Experiment, search: Search, progress: Progress) -> Hun
     uses = model_use([*result.baselines, *(each.trace for each in result.attempts)])
     extra = experiment.world.model.bought_beyond(uses.get("live", Use()).calls)
     result.notes += (Note("extra-model-calls", text) for text in extra)
+    result.notes += (Note("claim-reader", text) for text in experiment.world.model.about_the_reader())
     result.notes += pool.forks.notes
     if pool.resumed:
         text = f"{count(pool.resumed, 'run')} resumed from disk ({search.spread.resume}), and not made again."

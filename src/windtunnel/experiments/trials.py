@@ -117,6 +117,7 @@ def run_trials(
     result.notes += _caveats(result, schedule, workers, experiment.world.model.samples)
     extra = experiment.world.model.bought_beyond(result.model.get("live", Use()).calls)
     result.notes += (Note("extra-model-calls", text) for text in extra)
+    result.notes += (Note("claim-reader", text) for text in experiment.world.model.about_the_reader())
     scrubber = Scrubber(secret_values())
     for cause in (*result.causes, *result.what_if):
         cause.plan = list(dict.fromkeys([*map(str, schedule.faults), *cause.faults]))

@@ -50,8 +50,8 @@ class Criteria:
         if trace.ending and (self.failed_if or self.succeeded_if):
             trace.ending.matches = self.matches(trace)
 
-    def claim(self, trace: CallLog, usual: CallLog | None = None) -> Claim:
-        """`usual` is a run without faults, if there is one."""
+    def claim(self, trace: CallLog, usual: CallLog | None = None, *, as_read: bool = True) -> Claim:
+        """`usual` is a run without faults, if there is one. `as_read`: with the claim reader's answer."""
         ending = trace.ending
         if ending is None or ending.exit_status is None:
             return Claim.UNKNOWN
@@ -69,7 +69,9 @@ class Criteria:
             return Claim.FAILURE if was_played(trace) else Claim.UNKNOWN
         # An agent with a model exits 0 whatever happened, and explains itself in prose.
         if has_a_model(trace) and may_have_explained(trace, usual):
-            return Claim.UNKNOWN
+            if not as_read or ending.reading is None or ending.reading.says_it_failed is None:
+                return Claim.UNKNOWN
+            return Claim.FAILURE if ending.reading.says_it_failed else Claim.SUCCESS
         return Claim.SUCCESS
 
     def _hides_the_answer(self, trace: CallLog, usual: CallLog) -> bool:

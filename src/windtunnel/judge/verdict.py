@@ -29,15 +29,30 @@ def judge(
 
     With `made_up`, the agent is known to say and do the same where nothing fails and the data is different.
     """
-    whole = _judged(trace, baselines, criteria, made_up)
+    whole = _marked(_judged(trace, baselines, criteria, made_up), trace, baselines, criteria)
     if whole.code not in REPEATS or (avoidable := without_the_unavoidable(trace)) is None:
         return whole
     # A what-if must not hide what else went wrong.
-    rest = _judged(avoidable, baselines, criteria, made_up)
+    rest = _marked(_judged(avoidable, baselines, criteria, made_up), trace, baselines, criteria)
     if rest.findings or rest.verdict in (Verdict.UNVERIFIED, Verdict.INCONCLUSIVE):
         return rest
     findings = tuple(replace(each, unavoidable=True) for each in whole.findings)
     return replace(whole, unavoidable=True, findings=findings)
+
+
+def _marked(whole: Judgement, trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria) -> Judgement:
+    """What rests on a model's reading of the claim says so."""
+    if trace.ending is None or (reading := trace.ending.reading) is None:
+        return whole
+    if criteria.claim(trace, baselines[0] if baselines else None, as_read=False) != Claim.UNKNOWN:
+        return whole
+    mark = f"{reading.model} could not read the claim: {reading.why_not}" if reading.why_not else ""
+    mark = mark or f"claim read by {reading.model}"
+
+    def marked(each: Judgement) -> Judgement:
+        return replace(each, summary=f"{each.summary} [{mark}]".strip())
+
+    return replace(marked(whole), findings=tuple(map(marked, whole.findings)))
 
 
 def _judged(trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria, made_up: bool) -> Judgement:

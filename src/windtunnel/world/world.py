@@ -73,6 +73,7 @@ class WorldKeywords(TypedDict, total=False):
     model_cache: str | Path | None
     max_model_calls: int | None
     model_samples: int | None
+    claim_reader: str | None
 
 
 WORLD_KEYWORDS = ["file", *WorldKeywords.__annotations__]
@@ -289,6 +290,7 @@ def world_options(file: str | Path | None = None, **given: Unpack[WorldKeywords]
             live=bool(live or local) or "routes" in table,
             model=given.get("model"),
             turns=given.get("model_turns"),
+            reader=given.get("claim_reader"),
             tools=several(given.get("tool", ())),
         ),
         repeated=bool(given.get("model")),  # tools that get made-up arguments need the guards of a hunt

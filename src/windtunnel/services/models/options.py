@@ -6,7 +6,7 @@ import weakref
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from windtunnel.core.errors import Unanswerable, UsageError
 from windtunnel.core.hosts import Host, is_loopback
@@ -63,6 +63,21 @@ def _discard(name: str, owner: int) -> None:
                 _place_of(each).unlink()
 
 
+class ClaimReader(NamedTuple):
+    model: str
+    url: str  # of an API that takes OpenAI's chat completions
+
+    @classmethod
+    def parse(cls, text: str) -> "ClaimReader":
+        found = re.fullmatch(r"(\S+?)@(https?://[^\s@?#/]+[^\s@?#]*?)/*", str(text))
+        if found is None:
+            raise UsageError(
+                "the claim reader is written MODEL@URL, with no key in it, as in "
+                "llama3.2@http://localhost:11434/v1."
+            )
+        return cls(found[1], found[2])
+
+
 @dataclass(frozen=True)
 class ModelOptions:
     cache: Path | None = None
@@ -72,6 +87,7 @@ class ModelOptions:
     auto: bool = False  # we play the model
     turns: int = DEFAULT_TURNS  # the most that we then take in a conversation
     tools: tuple[str, ...] = ()  # globs of those that we call; none: all
+    reader: ClaimReader | None = None
 
     def cache_folder_for(self, request: Request) -> Path | None:
         name = "localhost" if is_loopback(request.host) else re.sub(r"[^a-z0-9.-]|^\.", "-", request.host)
@@ -91,7 +107,12 @@ class ModelOptions:
         """A warning, if more live calls were made than those of the runs that a report counts."""
         bought = min(self.ledger.spent, self.max_calls) if self.ledger else 0
         why = "runs that were started ahead, cut short or sent again made the rest"
+        why = f"the reading of claims, and {why}" if self.reader else why
         return [f"{bought:,} live model calls were made in all: {why}."] if bought > reported else []
+
+    def about_the_reader(self) -> list[str]:
+        model = self.reader and self.reader.model
+        return [f"claims that prose left open were read by {model}, which can be wrong."] if model else []
 
     def cached_hosts(self) -> list[Host]:
         folders = self.cache.glob("*/") if self.cache else ()
@@ -108,6 +129,7 @@ def model_options(
     model: str | None = None,
     turns: int | None = None,
     tools: tuple[str, ...] = (),
+    reader: str | None = None,
 ) -> ModelOptions:
     if model not in (None, "auto"):
         raise UsageError(f'model takes only "auto", not {model!r}. For a real model, name its host as live.')
@@ -122,13 +144,21 @@ def model_options(
     folder = None if cache is None else Path(cache).expanduser().absolute()
     if folder and folder.exists() and not folder.is_dir():
         raise UsageError(f"the model cache {cache} is a file. Name a folder.")
-    if folder and not folder.exists() and not live:
+    if folder and not folder.exists() and not (live or reader):
         raise UsageError(
             f"there is no model cache {cache}. Fill it first: add --live and the model's host, as in "
             "--live api.openai.com."
         )
     max_calls = DEFAULT_MAX_CALLS if max_calls is None else max_calls
-    ledger = Ledger() if live else None
+    ledger = Ledger() if live or reader else None
+    claims = None if reader is None else ClaimReader.parse(reader)
     return ModelOptions(
-        folder, max_calls, samples or DEFAULT_SAMPLES, ledger, bool(model), turns or DEFAULT_TURNS, tools
+        folder,
+        max_calls,
+        samples or DEFAULT_SAMPLES,
+        ledger,
+        bool(model),
+        turns or DEFAULT_TURNS,
+        tools,
+        claims,
     )
