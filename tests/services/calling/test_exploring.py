@@ -252,3 +252,9 @@ print(__import__("json").dumps([each.arguments for each in history]))"""
         for seed in "12"
     )
     assert one == other and len(json.loads(one)) > 2
+
+
+def test_a_file_is_written_before_it_is_read():
+    _, history = play([tool("read_file", path=TEXT), tool("write_file", path=TEXT, content=TEXT)])
+    assert [each.tool for each in history] == ["write_file", "read_file"]
+    assert history[0].arguments["path"] == history[1].arguments["path"]

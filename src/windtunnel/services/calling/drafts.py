@@ -139,7 +139,10 @@ class _Filler:
         # A batch of one cannot fail in part.
         is_batch = len(slot.path) == 1 and item.type == "object" and not self._sources.prompt.text
         is_batch &= (
-            slot.last in ("input", "item", "record", *self._tool.subject[-1:]) and not self._lessons.told
+            slot.last in ("input", "item", "record", *self._tool.subject[-1:]) and self._lessons.breadth > 0
+        )
+        is_batch |= (
+            len(slot.path) == 1 and slot.last == "id" and not {"batch", "bulk"}.isdisjoint(self._tool.words)
         )
         count = max(rules.get("minItems", 0), min(1 + is_batch, rules.get("maxItems", 2)))
         if count > MOST_SLOTS or "prefixItems" in rules:
@@ -234,7 +237,7 @@ class _Filler:
                 chosen += [each for each in worded if each.last in ("text", "body", "content")][:1]
         is_bare = all(is_about_a_thing(each, known) or each.last == "type" for each in needed)
         if not chosen and is_bare and (tool.act == Act.UPDATE if not owner.path else not needed):
-            plain = [each for each in spare if owner.path or not is_about_a_thing(each, known)]
+            plain = [each for each in spare if owner.path or not is_about_a_thing(each, known)] or spare
             return sorted(plain, key=lambda each: each.flat.type == "boolean" and not owner.path)[:1]
         return chosen
 

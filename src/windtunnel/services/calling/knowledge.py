@@ -37,7 +37,7 @@ def understood(tool: Tool, attempt: Attempt) -> Step:
             each.fields = context | each.fields
     for call in attempt.behind:
         rest = call.operation.partition(".")[2]
-        kind = without_verbs(noun(rest.rpartition(".")[0] or rest))
+        kind = without_verbs(noun(rest.rpartition(".")[0].rpartition(".")[2] or rest))
         if call.succeeded and not call.model:
             things += things_in(call.items if call.shape else call.result, {kind: 0.8})
     created = {id for call in attempt.behind for effect in call.effects for id in effect.created}

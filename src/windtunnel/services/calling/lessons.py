@@ -9,6 +9,7 @@ from windtunnel.inference.words import folded
 from windtunnel.services.calling.grading import Grade, refusal
 from windtunnel.services.calling.knowledge import Step
 from windtunnel.services.calling.nouns import SMALL, noun
+from windtunnel.services.calling.slots import KEYS
 
 Place = tuple[str, ...]  # a parameter's path, less the places in lists
 
@@ -53,7 +54,8 @@ def blamed(arguments: Any, said: str) -> list[tuple[Place, Any]]:
     both = [each for each in by_value if each in by_name]
     # "Error listing contacts: no such id 17" quotes two, and the longer is the likelier.
     quoted = sorted(by_value, key=lambda each: -len(str(each[1])))[:1]
-    by_kind = [(place, value) for place, value in given if words & set(noun(place[-1])[:-1])]
+    ids = [(place, value) for place, value in given if not KEYS.isdisjoint(noun(place[-1])[-1:])]
+    by_kind = [(place, value) for place, value in ids if words & set(noun(place[-1])[:-1])]
     return both or quoted or by_name or by_kind
 
 

@@ -70,7 +70,7 @@ def likeness(wanted: Noun, kind: Noun) -> float:
         return 1
     if wanted[-len(kind) :] == kind:
         return 0.8
-    return 0.7 if kind[-len(wanted) :] == wanted else 0.4 * (wanted[-1] == kind[-1])
+    return 0.74 if kind[-len(wanted) :] == wanted else 0.4 * (wanted[-1] == kind[-1])
 
 
 def abbreviates(prefix: str, kind: Noun) -> bool:

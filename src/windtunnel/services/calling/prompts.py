@@ -9,7 +9,7 @@ from windtunnel.core.effect import Tier
 from windtunnel.inference.words import DELETING, READING, UPDATING
 from windtunnel.services.calling.nouns import SMALL, VERBS, noun, stem, stems
 from windtunnel.services.calling.prose import quoted
-from windtunnel.services.calling.things import Thing, ids_in
+from windtunnel.services.calling.things import FILE_NAME, Thing, ids_in
 from windtunnel.services.calling.tools import Act, Tool
 
 LONGEST_PROMPT = 8_000
@@ -54,7 +54,7 @@ class Prompt:
         self.urls = [each.rstrip(".,)") for each in re.findall(r"https?://\S+", self.text)]
         self.bare = re.sub(r"https?://\S+", " ", _ADDRESS.sub(" ", self.text))
         self.channels = re.findall(r"(?<!\w)#[a-z][\w-]*", self.bare)
-        self.files = re.findall(r"(?<!\S)[\w./-]*\w\.[a-z]{2,4}\b", self.bare)
+        self.files = FILE_NAME.findall(self.bare)
         self.quotes = quoted(self.text)
         self.ids = ids_in(self.bare)
         self.stems = stems(self.bare)

@@ -101,16 +101,23 @@ def _offers(
         yield own, match, True
     keys = ("login", "name") if slot.key == "name" else (slot.key, "login")
     names = [slot.words, *((*slot.stem, each) for each in keys), slot.stem] if slot.stem else []
-    for fields, sure in ((thing.fields, 0.68), (thing.context, 0.6)):
+    for fields, sure in ((thing.fields, 0.64), (thing.context, 0.6)):
         if values := [fields[name] for name in names if name in fields]:
             yield values[0], sure, False
             break
 
 
 def _own_name(slot: Slot, thing: Thing) -> Scalar | None:
+    if slot.key == "id" and slot.last != "id" and slot.flat.type == "string" and type(thing.id) is int:
+        return thing.fields.get(("login",), thing.fields.get(("name",), thing.id))  # "repo" is no number
     if slot.key == "id":
         return None if slot.last == "id" and " " in str(thing.id) else thing.id
-    alike = {"name": ("slug", "key"), "username": ("login", "name"), "key": ("name", "id")}
+    alike = {
+        "name": ("slug", "key"),
+        "username": ("login", "name"),
+        "key": ("name", "id"),
+        "path": ("key", "name"),
+    }
     if slot.key == "name" and ("login",) in thing.fields:
         return thing.fields["login",]
     keys = [(slot.key,), *((each,) for each in alike.get(slot.key, ())), slot.words]

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from windtunnel.builtin.schemas import Flat, Schema, coerce, fits
+from windtunnel.builtin.schemas import Flat, Schema, coerce, fits, flatten
 from windtunnel.core.shapes import Path
 from windtunnel.inference.pages import CURSORS, OFFSETS, PAGE_NUMBERS, SIZES
 from windtunnel.inference.words import KEY_FIELDS, folded
 from windtunnel.services.calling.nouns import SMALL, Noun, noun
-from windtunnel.services.calling.tools import Tool
+from windtunnel.services.calling.tools import Act, Tool
 
 KEYS = frozenset("id sid ts key number name slug sha arn login username".split())  # that name a thing
 _TEXTS = frozenset(
@@ -19,6 +19,8 @@ _TEXTS = frozenset(
 )
 _RECIPIENTS = frozenset("to recipient attendee guest invitee participant cc bcc".split())
 _GENERIC = frozenset("input item object resource record entry data parent target source from to".split())
+_FILES = frozenset("path file filename filepath".split())
+_FOLDERS = frozenset("directory folder dir list search".split())
 _SAYS_ID = re.compile(r"\b(?:ids?|identifiers?|uuids?)\b", re.IGNORECASE)
 _SAYS_TIME = re.compile(r"ISO.?8601|RFC.?3339|YYYY-MM|\d{4}-\d\d-\d\d|\b(?:unix|epoch)\b", re.IGNORECASE)
 _TIMES = frozenset("time date datetime at since until start end oldest latest deadline due day when".split())
@@ -65,6 +67,8 @@ class Slot:
     @cached_property
     def stem(self) -> Noun:
         """The kind of thing that it names: "channel" of channel_id, and of channels[0].id."""
+        if self.is_path:
+            return ("file",)
         words = self.words[:-1] if self.last in KEYS else self.words
         words = words or (noun(self.place[-2]) if len(self.place) > 1 else ())
         return tuple(word for word in words if word not in _GENERIC)
@@ -79,8 +83,8 @@ class Slot:
 
     @property
     def key(self) -> str:
-        if self.last in KEYS:
-            return self.last
+        if self.last in KEYS or self.is_path:
+            return "path" if self.is_path else self.last
         by_name = re.search(r"(?i)\b(?:(?:user)?name|login|slug)\b", self.description)
         return "name" if by_name and not _SAYS_ID.search(self.description) else "id"
 
@@ -125,6 +129,19 @@ class Slot:
         return self.last in _TEXTS and not _SAYS_ID.search(self.lead)
 
     @property
+    def is_path(self) -> bool:
+        is_an_end = self.last in ("source", "destination") and "file" in self.tool.words
+        return (
+            self.flat.type == "string"
+            and (self.last in _FILES or is_an_end)
+            and not _SAYS_ID.search(self.lead)
+        )
+
+    @property
+    def is_folder(self) -> bool:
+        return self.is_path and not _FOLDERS.isdisjoint((*self.said, *self.tool.words))
+
+    @property
     def is_query(self) -> bool:
         return self.last in ("query", "q", "search", "keyword", "term")
 
@@ -147,6 +164,13 @@ class Slot:
             return False
         if self.flat.type == "boolean" or folded(self.name) in KEY_FIELDS or self.is_own_name:
             return False
+        if self.is_path:  # of a file that is to be there already
+            return not (
+                self.is_folder
+                or self.tool.makes
+                or self.last == "destination"
+                or (self.tool.lists and "file" not in self.tool.words)
+            )
         return self.last in KEYS or bool(_SAYS_ID.search(self.lead))
 
     @property
@@ -156,7 +180,12 @@ class Slot:
             return False
         if self.words[0] in ("first", "last", "given", "family", "full", "display", "real", "new"):
             return not self.tool.reads
-        return self.tool.makes and (not self.stem or self.stem[-1:] == self.tool.subject[-1:])
+        others = flatten(self.tool.schema, self.tool.resolve).properties
+        if self.words == ("name",) and self.tool.act == Act.UPDATE and len(self.path) == 1:
+            return any(noun(each)[-1:] == ("id",) for each in others)
+        return (self.tool.makes or "create" in self.tool.words) and (
+            not self.stem or self.stem[-1:] == self.tool.subject[-1:]
+        )
 
     def accepted(self, value: Any) -> Any:
         """The value in the type that the schema wants, or None if it does not fit."""

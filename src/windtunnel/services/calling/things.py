@@ -18,9 +18,23 @@ MOST_THINGS = 500  # of each result
 LONGEST_TEXT = 200_000
 _MOST_FIELDS = 120
 _DEEPEST = 6
-_KEYS = (("id",), ("sid",), ("ts",), ("key",), ("number",), ("slug",), ("name",), ("path",), ("email",))
+_KEYS = (
+    ("id",),
+    ("sid",),
+    ("ts",),
+    ("key",),
+    ("number",),
+    ("slug",),
+    ("login",),
+    ("name",),
+    ("path",),
+    ("email",),
+)
 _WRAPPERS = ENVELOPES | {*ITEMS, "result", "response", "body", "node", "properties", "attributes", "fields"}
-_LABELLED = re.compile(r"(?:^|[,;|(\[])[\s*#>•-]*([A-Za-z][\w ]{0,30}?)\**\s?[:=]\**\s*([^\n,;|)\]]+)", re.M)
+_LABELLED = re.compile(
+    r"(?:^|[,;|(\[])[\s*#>•-]*([A-Za-z][\w ]{0,30}?)\**\s?[:=]\**[ \t]*([^\n,;|)\]]+)", re.M
+)
+FILE_NAME = re.compile(r"(?<!\S)[\w./-]{0,200}\w\.[a-z]{2,4}(?![\w@/-])")
 _TOKEN = re.compile(r"[\w@.+-]*\w")
 
 
@@ -127,6 +141,9 @@ def _in_text(text: str, kinds: dict[Noun, float], depth: int) -> Iterator[Thing]
     found = [thing for each in json_in(text) for thing in _walk(each, kinds, depth + 1)]
     found = found or [thing for each in _labelled(text) if (thing := thing_of(each, kinds))]
     yield from found
+    if not found:
+        paths = FILE_NAME.findall(text[:20_000])[:MOST_ITEMS]
+        yield from (Thing(each, {("file",): 0.9}, {("path",): each}) for each in paths)
     known = {str(value) for each in found for value in each.fields.values()}
     for token in ids_in(text)[:MOST_ITEMS] if not any(("id",) in each.fields for each in found) else ():
         if token not in known:

@@ -11,6 +11,7 @@ from windtunnel.services.calling.slots import Slot
 from windtunnel.services.calling.things import Thing
 
 _ENDS = frozenset("end max until before to latest lte lt finish stop".split())
+_WINDOWS = frozenset("min max window range earliest latest".split())
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(Z|[+-]\d\d:\d\d)?)?")
 _CLOCK = re.compile(r"\b(\d\d?)(?::([0-5]\d))? ?([ap]m)\b|(?<![\dT:-])([01]?\d|2[0-3]):([0-5]\d)\b", re.I)
 _DAYS = "monday tuesday wednesday thursday friday saturday sunday".split()
@@ -34,7 +35,9 @@ def times(slot: Slot, now: int, number: int, prompt: str, things: list[Thing], t
             spans.insert(bool(asked), (max(seen, default=today), today))
     else:
         start = today + (1 + number % 27) * _DAY + 10 * _HOUR
-        spans = [(start, start + _HOUR)]
+        spans = [(start, start + _HOUR), (start, start + 7 * _DAY)]
+        if not _WINDOWS.isdisjoint((*slot.words, *slot.said)):  # in which the tool is to find a time
+            spans.reverse()
         if asked:
             first = asked[0] if asked[0].hour else asked[0] + 10 * _HOUR
             spans.insert(0, (first, asked[-1] if asked[-1] > first else first + _HOUR))

@@ -26,7 +26,6 @@ _TITLES = ("summary", "title", "subject", "name", "text", "email")
 # By the last word of a name. What a tool may run is never taken from a description or a record.
 _HARMLESS = {"command": "echo hello", "cmd": "echo hello", "script": "echo hello", "sql": "SELECT 1"}
 _USUAL = {"reaction": "eyes", "emoji": "eyes", "directory": ".", "dir": ".", "cwd": ".", "branch": "main"}
-_FILES = frozenset("path file filename filepath".split())
 
 
 @dataclass
@@ -57,7 +56,7 @@ def is_about_a_thing(slot: Slot, known: Knowledge) -> bool:
         or slot.is_cursor
     ):
         return False
-    if slot.flat.type not in ("string", "") or slot.last in (*_HARMLESS, "type"):
+    if slot.flat.type not in ("string", "") or slot.is_path or slot.last in (*_HARMLESS, "type"):
         return False
     is_a_subject = slot.stem in known.subjects and not (slot.tool.makes and slot.stem == slot.tool.subject)
     return is_a_subject or bool(known.of_kind(slot.stem)) or "name of" in slot.lead.lower()
@@ -94,6 +93,8 @@ def _references(
     sure = [each for each in found if each.match >= SURE]
     if slot.place in sources.lessons.shunned:  # a vendor lets one change what is one's own
         sure.sort(key=lambda each: -each.thing.step if each.thing else 0)
+    if slot.is_path:
+        yield from (Choice(each, match=1, near=3) for each in prompt.files)
     best = [kind for kind, weight in kinds.items() if weight > 0.8]
     own = {str(each.value) for each in sure}
     named = [each for each in prompt.after(kind[-1] for kind in best if kind) if re.search(r"\d", each)]
@@ -139,7 +140,7 @@ def asked_for(slot: Slot, prompt: Prompt) -> Iterator[Any]:
         yield from prompt.addresses if slot.last not in ("from", "sender", "cc", "bcc") else ()
     elif slot.last in ("url", "uri", "link"):
         yield from prompt.urls
-    elif slot.last in _FILES:
+    elif slot.is_path:
         yield from prompt.files
     elif slot.is_query:
         yield from filter(None, [prompt.topic])
@@ -184,7 +185,7 @@ def _from_the_world(slot: Slot, sources: Sources, others: Sequence[Choice]) -> I
         for each in (*own, *like[:3]):
             near = sources.near.get(id(each), 0)
             yield from (Choice(each.fields[name], near=near) for name in names if name in each.fields)
-        if slot.flat.type in ("string", "") and slot.last not in _FILES:
+        if slot.flat.type in ("string", "") and not slot.is_path:
             said = [*prompt.names, *prompt.quotes, *prompt.after(slot.words[-1:]), *prompt.ids]
             yield from map(Choice, said if not examples(slot) or tool.reads else ())
         elif not (slot.is_size or slot.is_position):
@@ -217,9 +218,10 @@ def _made_up(slot: Slot, sources: Sources) -> Iterator[Any]:
         yield f"sample{tag}.txt" if "file" in slot.words else f"sample{tag}"
     elif slot.last in ("url", "uri", "link", "endpoint", "webhook"):
         yield f"https://example.test/{tag}"
-    elif slot.last in _FILES:
-        is_a_folder = {"directory", "folder", "dir"} & {*slot.said, *tool.words}
-        yield "." if is_a_folder and tool.reads else f"sample{tag}" if is_a_folder else f"sample{tag}.txt"
+    elif slot.is_folder:
+        yield from (f"sample{tag}",) if tool.makes else (".",)
+    elif slot.is_path:
+        yield f"sample{tag}.txt"
     elif flat.type in ("integer", "number") and slot.last != "id":
         is_money, is_a_span = not _MONEY.isdisjoint(slot.words), "minute" in slot.words
         yield from (
