@@ -107,9 +107,8 @@ def _replay_of(command: Command) -> Callable[[Finding], str]:
 
     def body(finding: Finding) -> str:
         scrubbed = finding.trace.scrubber.by_value
-        options = [
-            *map(scrubbed, for_one_tool(shown.options, tool) if (tool := finding.trace.tool) else shown.options)
-        ]
+        tool = finding.trace.tool
+        options = [*map(scrubbed, for_one_tool(shown.options, tool) if tool else shown.options)]
         options += (word for fault in finding.faults for word in ("--fault", fault))
         program, *arguments = map(scrubbed, shown.command)
         # A bare name would be looked for on PATH.
