@@ -139,7 +139,10 @@ class _Filler:
         # A batch of one cannot fail in part.
         is_batch = len(slot.path) == 1 and item.type == "object" and not self._sources.prompt.text
         is_batch &= (
-            slot.last in ("input", "item", "record", *self._tool.subject[-1:]) and not self._lessons.told
+            slot.last in ("input", "item", "record", *self._tool.subject[-1:]) and self._lessons.breadth > 0
+        )
+        is_batch |= (
+            len(slot.path) == 1 and slot.last == "id" and not {"batch", "bulk"}.isdisjoint(self._tool.words)
         )
         count = max(rules.get("minItems", 0), min(1 + is_batch, rules.get("maxItems", 2)))
         if count > MOST_SLOTS or "prefixItems" in rules:
@@ -177,15 +180,15 @@ class _Filler:
         chosen = [each for each in spare if stems(each.name) & lessons.wanted]
         named = [each for each in spare if lessons.names(each.name) and not self._was_blamed(each)]
         chosen += named[:1] if " or " in lessons.told else named
+        is_about_one = not (owner.path or tool.makes or tool.lists)
+        if is_about_one and not any(map(self._names_the_subject, needed)):
+            chosen += [each for each in spare if self._names_the_subject(each)][:1]
         if lessons.breadth == 0 or len(owner.path) > 4:
             return [each.name for each in chosen]
         spare = [each for each in spare if not self._was_blamed(each)]
         if lessons.breadth == 2:
             chosen += [each for each in spare if each.is_time or not tool.reads][:12]
         chosen += [each for each in spare if self._is_asked_for(each)]
-        is_about_one = not (owner.path or tool.makes or tool.lists)
-        if is_about_one and not any(map(self._names_the_subject, needed)):
-            chosen += [each for each in spare if self._names_the_subject(each)][:1]
         if tool.reads:
             chosen += [each for each in spare if each.is_query and "search" in tool.words and not owner.path][
                 :1
@@ -234,7 +237,7 @@ class _Filler:
                 chosen += [each for each in worded if each.last in ("text", "body", "content")][:1]
         is_bare = all(is_about_a_thing(each, known) or each.last == "type" for each in needed)
         if not chosen and is_bare and (tool.act == Act.UPDATE if not owner.path else not needed):
-            plain = [each for each in spare if owner.path or not is_about_a_thing(each, known)]
+            plain = [each for each in spare if owner.path or not is_about_a_thing(each, known)] or spare
             return sorted(plain, key=lambda each: each.flat.type == "boolean" and not owner.path)[:1]
         return chosen
 
