@@ -1,10 +1,13 @@
-"""`--model auto` on unmodified agents, as commands."""
+"""`--model auto` on unmodified agents."""
 
+import runpy
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+import windtunnel
 from tests.conftest import missing
 from tests.support.project import Project
 
@@ -17,20 +20,36 @@ LOST = "--fault lost-reply@stripe.refunds.create"
 @pytest.fixture
 def project(tmp_path):
     shutil.copytree(HERE / "agents", tmp_path, dirs_exist_ok=True)
-    project = Project(tmp_path)
-    (tmp_path / "agents.py").unlink()  # it would hide the package of openai-agents
-    return project
+    return Project(tmp_path)
 
 
-@pytest.mark.parametrize("framework", ["openai_agents", "pydantic_ai", "langgraph", "genai", "vercel"])
-def test_it_tells_a_buggy_agent_from_its_twin(project, framework):
-    command = f"python on_{framework}.py"
-    if framework == "vercel":
-        if not (shutil.which("node") and (HERE / "node/node_modules/ai").is_dir()):
-            missing("the Vercel AI SDK: run .ci/setup.d/models.sh")
-        command = f"node {HERE / 'node/agent.js'}"
-    assert "duplicate-effect" in project.run(f"windtunnel run --model auto {LOST} -- {command} buggy", 1)
-    twin = project.run(f"windtunnel run --model auto {LOST} -- {command}", 0)
+@pytest.mark.parametrize("framework", ["openai_agents", "pydantic_ai", "langgraph", "genai"])
+def test_it_tells_a_buggy_agent_from_its_twin(framework, monkeypatch):
+    """In this process, which imports each framework once."""
+    monkeypatch.syspath_prepend(HERE / "agents")
+    for vendor in ("OPENAI", "ANTHROPIC", "GEMINI"):
+        monkeypatch.setenv(f"{vendor}_API_KEY", "any")
+
+    def agent():
+        runpy.run_path(str(HERE / f"agents/on_{framework}.py"))
+
+    def hunt(*arguments):
+        monkeypatch.setattr(sys, "argv", ["agent", *arguments])
+        world = HERE / "agents/windtunnel.toml"
+        return windtunnel.hunt(agent, world=world, model="auto", only="*.refunds.*", budget=3, jobs=1)
+
+    assert [(each.code, each.tool) for each in hunt("buggy").findings] == [("duplicate-effect", "refund")]
+    twin = hunt()
+    assert {each.judgement.verdict for each in twin.attempts} == {"recovered", "gave-up"}
+    assert not twin.findings and {each.code for each in twin.gaps} == {"narrowed", "plans-left"}
+
+
+def test_and_on_the_vercel_ai_sdk(project):
+    if not (shutil.which("node") and (HERE / "node/node_modules/ai").is_dir()):
+        missing("the Vercel AI SDK: run .ci/setup.d/models.sh")
+    command = f"windtunnel run --model auto {LOST} -- node {HERE / 'node/agent.js'}"
+    assert "duplicate-effect" in project.run(f"{command} buggy", 1)
+    twin = project.run(command, 0)
     assert twin.count("called refund(") == 2 and "not a model's judgement" in twin
 
 
@@ -42,7 +61,7 @@ def test_tasks_trials_and_the_marker_have_it(project):
         "if __name__ == '__main__':\n    print(run())\n"
     )
     (project.folder / "test_loop.py").write_text(
-        "import pytest, loop\n@pytest.mark.hunt(model='auto')\n"
+        "import pytest, loop\n@pytest.mark.world(allow=['plans-left'])\n@pytest.mark.hunt(model='auto', budget=4)\n"
         "def test_it(world):\n    assert loop.run() == 'Done.'\n"
     )
     assert "1 passed" in project.run("pytest -q -p no:cacheprovider test_loop.py", 0)

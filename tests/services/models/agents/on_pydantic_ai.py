@@ -21,5 +21,5 @@ def refund(charge: str, cents: int) -> dict:
         raise ModelRetry(str(error)) from error
 
 
-agent = Agent("anthropic:claude-sonnet-4-5", tools=[last_charge, refund], output_type=Outcome, retries=3)
+agent = Agent("anthropic:claude-sonnet-5-5", tools=[last_charge, refund], output_type=Outcome, retries=3)
 print(agent.run_sync(TASK).output)
