@@ -31,6 +31,8 @@ def test_it_tells_a_buggy_agent_from_its_twin(framework, monkeypatch):
         monkeypatch.setenv(f"{vendor}_API_KEY", "any")
 
     def agent():
+        if framework == "openai_agents":  # it keeps one client, which is tied to the last run's event loop
+            monkeypatch.setattr("agents.models.openai_provider._http_client", None)
         runpy.run_path(str(HERE / f"agents/on_{framework}.py"))
 
     def hunt(*arguments):
