@@ -24,7 +24,7 @@ def test_a_terminal_gets_a_bar_with_the_time_left_and_ci_plain_lines(monkeypatch
         progress = HuntProgress(lambda *_: False, None, count(30, 30).__next__)
         progress.has_shown_baseline = True
         for waiting in (8, 4):
-            progress(SimpleNamespace(stopped=None, findings=[], runs=8 - waiting), waiting)
+            progress(SimpleNamespace(stopped=None, findings=[], tools=[], runs=8 - waiting), waiting)
         os.write(theirs, b"$")
         shown = b""
         while not shown.endswith(b"$"):
