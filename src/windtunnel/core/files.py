@@ -46,6 +46,10 @@ def is_installed(path: str | Path) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
 
 
+def cache_folder(name: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "windtunnel", name)
+
+
 def file_named(name: str | Path) -> Path:
     """A file to write, from its name as it was typed: a Path forgets a closing slash."""
     if name == "-":

@@ -14,7 +14,7 @@ import msgspec
 
 from windtunnel.builtin.schemas.references import SchemaError, at_pointer, resolver
 from windtunnel.core.errors import UsageError
-from windtunnel.core.files import replacing
+from windtunnel.core.files import cache_folder, replacing
 from windtunnel.core.formats import line_of
 from windtunnel.core.limits import nests_too_deep
 from windtunnel.core.wording import excerpt
@@ -27,10 +27,6 @@ MAX_SPEC_FILES = 5_000
 _WORTH_CACHING = 100_000  # bytes of YAML
 _OUTWARD = re.compile(rb'"\$ref"\s*:\s*"[^#]')
 _URL = re.compile(r"[a-zA-Z][\w+.-]*:|//")
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "windtunnel", "specs")
 
 
 def keep(path: Path, content: bytes) -> None:
@@ -158,7 +154,7 @@ def _decoded(content: bytes, source: str) -> Any:
 
 def _yaml_as_json(content: bytes, source: str) -> bytes:
     """Large YAML takes seconds to read, so its JSON is kept. The checksum tells a damaged copy."""
-    copy = cache_folder() / f"{sha256(content).hexdigest()}.1.json"
+    copy = cache_folder("specs") / f"{sha256(content).hexdigest()}.1.json"
     with suppress(OSError):
         checksum, _, converted = copy.read_bytes().partition(b"\n")
         if checksum == b"%d" % zlib.crc32(converted):

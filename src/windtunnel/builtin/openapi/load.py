@@ -6,12 +6,13 @@ from hashlib import sha256
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
-from windtunnel.builtin.openapi.documents import MAX_SPEC_BYTES, Documents, cache_folder, keep
+from windtunnel.builtin.openapi.documents import MAX_SPEC_BYTES, Documents, keep
 from windtunnel.builtin.openapi.model import Api
 from windtunnel.builtin.openapi.nodes import Node
 from windtunnel.builtin.openapi.read_discovery import read_discovery
 from windtunnel.builtin.openapi.read_openapi import read_openapi
 from windtunnel.core.errors import UsageError
+from windtunnel.core.files import cache_folder
 from windtunnel.core.hosts import is_url
 
 FETCH_SECONDS = 30
@@ -84,7 +85,7 @@ def _shown(url: str) -> str:
 
 
 def _copy_of(url: str) -> Path:
-    copy = cache_folder() / f"{sha256(url.encode(errors='replace')).hexdigest()[:32]}.fetched"
+    copy = cache_folder("specs") / f"{sha256(url.encode(errors='replace')).hexdigest()[:32]}.fetched"
     if not copy.is_file():
         keep(copy, _fetched(url))
     return copy
