@@ -1,0 +1,75 @@
+"""What a guest may use of memory and disk."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+LEAST_MEMORY = 128 << 20
+MOST_MEMORY = 1 << 40
+_UNITS = {"T": 40, "G": 30, "M": 20, "K": 10}
+
+
+class Limits(NamedTuple):
+    memory: int = 1 << 30  # bytes
+    disk: int = 1 << 30
+
+    def exhausted(self, which: str) -> str:
+        """Why a run ended. `which` is "memory" or "disk"."""
+        return f"it ran out of {which}: the microVM has {size_text(getattr(self, which))} (--{which})"
+
+
+def size_text(size: int) -> str:
+    return next(
+        (f"{size >> bits}{unit}" for unit, bits in _UNITS.items() if not size % (1 << bits)), f"{size}"
+    )
+
+
+def parse_size(text: str) -> int:
+    """As in 512M, 1.5G or 2GiB. Raises ValueError."""
+    number = text.strip().upper().removesuffix("B").removesuffix("I")
+    digits, bits = number[:-1].strip(), _UNITS.get(number[-1:])
+    if bits is None or len(digits) > 15 or not digits.replace(".", "", 1).isdecimal() or not float(digits):
+        raise ValueError(f"{text[:40]!r} is not a size. Give a number above 0 and a unit, as in 512M or 2G.")
+    return int(float(digits) * (1 << bits))
+
+
+class DiskWatch:
+    """A guest's writes are QEMU's, to the host's folders, where only root could set a quota. So we look.
+
+    Make it before the guest wakes, and ask it several times a second and once more before QEMU ends.
+    """
+
+    def __init__(self, qemu: int, folders: Iterable[str], limit: int) -> None:
+        self._qemu, self._folders, self._limit = qemu, list(folders), limit
+        self._start = time.time_ns() - 20_000_000  # files are stamped by a coarser clock
+        self._due = limit  # until it has written so much, it cannot have passed the limit
+
+    def is_exhausted(self) -> bool:
+        if (written := self._written()) <= self._due:
+            return False
+        files = {(each.st_dev, each.st_ino): each for each in self._files()}.values()
+        used = sum(each.st_blocks * 512 for each in files if each.st_ctime_ns >= self._start)
+        if used <= self._limit:
+            self._due = written + self._limit - used
+        return used > self._limit
+
+    def _written(self) -> int:
+        with suppress(FileNotFoundError, ProcessLookupError), open(f"/proc/{self._qemu}/io", "rb") as file:
+            return next(int(line.split()[1]) for line in file if line.startswith(b"wchar:"))
+        return 0
+
+    def _files(self) -> Iterator[os.stat_result]:
+        for folder in self._folders:
+            below = (
+                f"{place}/{name}" for place, inner, names in os.walk(folder) for name in (*inner, *names)
+            )
+            for path in (folder, *below):
+                with suppress(OSError):
+                    yield os.lstat(path)
+        with suppress(OSError):
+            for name in os.listdir(held := f"/proc/{self._qemu}/fd"):
+                with suppress(OSError):
+                    if not (status := os.stat(f"{held}/{name}")).st_nlink:  # deleted, but still open
+                        yield status
