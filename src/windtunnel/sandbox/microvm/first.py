@@ -1,7 +1,7 @@
 """The guest's first process. It is in the snapshot, asleep, until `Guest.wake` speaks to it.
 
 Then it calls `main(channel)` of the guest's program, with the descriptor of the one channel to the host.
-The program is root and process 1, has /dev, /proc and /sys, and mounts the 9p share `SHARE` itself.
+The program is root and process 1, has /dev, /proc and /sys, and mounts the 9p `SHARES` itself.
 """
 
 import ctypes
@@ -12,7 +12,7 @@ import struct
 import sys
 import time
 
-SHARE = "host"
+SHARES = ("cached", "live")  # the same folder, so that it can be mounted in two ways
 BOOTED = "windtunnel: booted"  # on the console
 KNOCK = b"?"
 GREETING = struct.Struct("q64s")  # the time in nanoseconds, and random bytes

@@ -41,9 +41,8 @@ def files_for(program: str) -> Mapping[str, Path]:
     for name, file in json.loads(_ask(python, "-I", "-S", "-c", _LIST_MODULES, *modules)).items():
         place, base = f"/python/{name.replace('.', '/')}", os.path.basename(file)
         if base.partition(".")[0] in ("__init__", name.rpartition(".")[2]):  # not os.path, which is an alias
-            files[place + ("/__init__" if base.startswith("__init__.") else "") + Path(file).suffix] = Path(
-                file
-            )
+            place += "/__init__" if base.startswith("__init__.") else ""
+            files[place + Path(file).suffix] = Path(file)
     binaries = [python, *(str(file) for file in files.values() if file.suffix == ".so")]
     for name, file in _LIBRARY.findall(_ask("ldd", *binaries)):
         files[os.path.join("/lib", name or file)] = Path(file)

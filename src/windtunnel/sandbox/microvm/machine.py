@@ -24,7 +24,7 @@ from pathlib import Path
 from windtunnel.core.errors import UsageError
 from windtunnel.core.wording import last_words
 from windtunnel.sandbox.microvm import initramfs, kernel, snapshots
-from windtunnel.sandbox.microvm.first import SHARE
+from windtunnel.sandbox.microvm.first import SHARES
 from windtunnel.sandbox.microvm.kernel import Kernel
 from windtunnel.sandbox.microvm.limits import LEAST_MEMORY, MOST_MEMORY, Limits, size_text
 
@@ -89,7 +89,7 @@ class Machine:
 
     def _command(self, folder: Path, shared: Path, arguments: str = "") -> list[str]:
         """Guest adds the channel's end. The console is standard output."""
-        path = str(shared).replace(",", ",,")
+        files = f"local,path={str(shared).replace(',', ',,')},security_model=none,multidevs=remap"
         return [
             *(self.qemu, *(EMULATED if self.why_emulated else WITH_KVM)),
             *("-M", "microvm,rtc=on", "-m", f"{self.limits.memory >> 20}M"),
@@ -97,8 +97,12 @@ class Machine:
             *("-kernel", str(folder / "kernel"), "-initrd", str(folder / "initramfs")),
             *("-append", f"{KERNEL_ARGUMENTS} {arguments} {initramfs.ARGUMENTS}", "-serial", "stdio"),
             *("-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=channel"),
-            *("-fsdev", f"local,id=files,path={path},security_model=none,multidevs=remap"),
-            *("-device", f"virtio-9p-device,fsdev=files,mount_tag={SHARE}"),
+            *(word for tag in SHARES for word in ("-fsdev", f"{files},id={tag}")),
+            *(
+                word
+                for tag in SHARES
+                for word in ("-device", f"virtio-9p-device,fsdev={tag},mount_tag={tag}")
+            ),
         ]
 
 
