@@ -21,6 +21,7 @@ import time
 NS_GET_USERNS, SIOCGIFFLAGS, IFF_UP = 0xB701, 0x8913, 1
 SO_ATTACH_FILTER, IP_PKTINFO = 26, 8
 LOOPBACK_INDEX = 1
+SYN = 0x02
 OWN_ADDRESS = "198.18.0.1"
 BACKLOG = 1024
 PATIENCE = 30.0
@@ -84,6 +85,12 @@ def handshake_watcher() -> socket.socket:
     description = struct.pack("HP", len(ANSWERS_TO_SYN), ctypes.addressof(program))
     watcher.setsockopt(socket.SOL_SOCKET, SO_ATTACH_FILTER, description)
     return watcher
+
+
+def handshake_in(packet: bytes) -> tuple[str, int, bool]:
+    """Of what the watcher keeps: the address and port that were asked, and whether they accepted."""
+    port, flags = struct.unpack_from("!H11xB", packet, (packet[0] & 15) * 4)
+    return socket.inet_ntoa(packet[12:16]), port, bool(flags & SYN)
 
 
 def listening_socket(place: str) -> socket.socket:

@@ -16,6 +16,7 @@ from windtunnel.core.call import Problem
 from windtunnel.core.errors import UsageError
 from windtunnel.core.wording import last_words
 from windtunnel.sandbox.activity import in_network
+from windtunnel.sandbox.inside import IP_PKTINFO, handshake_in
 from windtunnel.sandbox.names import Names
 from windtunnel.sandbox.processes import listeners_on
 from windtunnel.sandbox.protocol import CannotJoin
@@ -29,8 +30,6 @@ WEB_PORTS = (80, 443)
 MAX_PORTS = 250  # the kernel passes 253 descriptors at once
 MAX_REPORTS = 20  # of each kind
 PATIENCE = 60
-IP_PKTINFO = 8
-SYN = 0x02
 
 
 def _start(command: list[str], **options: Any) -> "subprocess.Popen[bytes]":
@@ -172,12 +171,11 @@ class Network:
     def _read_handshakes(self, watcher: socket.socket) -> None:
         with suppress(OSError):
             while packet := watcher.recv(80):
-                port, flags = struct.unpack_from("!H11xB", packet, (packet[0] & 15) * 4)
-                place = (socket.inet_ntoa(packet[12:16]), port)
-                if flags & SYN:
-                    self._accepted.add(place)
+                address, port, is_accepted = handshake_in(packet)
+                if is_accepted:
+                    self._accepted.add((address, port))
                 else:
-                    self._refused[place] = None
+                    self._refused[address, port] = None
 
     def __exit__(self, *_: object) -> None:
         with self._held:

@@ -1,0 +1,107 @@
+"""Process 1 of the guest: it waits for one order, starts that command, and stands between it and the relay.
+
+The machine gives it one virtio-serial port, and two 9p devices with the tags of guest_system.py, which both
+export one folder. It writes READY on the port before it mounts either, and is saved and restored after that.
+Every module that it uses is imported here at once: payload.py ships those alone.
+"""
+
+import encodings.idna  # noqa: F401  (a socket wants it for an address)
+import os
+import select
+import signal
+import time
+from contextlib import suppress
+from typing import Any
+
+from windtunnel.sandbox import activity
+from windtunnel.sandbox.microvm import guest_system
+from windtunnel.sandbox.microvm.channel import GUESTS_FIRST, READY, STDERR, STDIN, STDOUT, Channel
+from windtunnel.sandbox.microvm.guest_network import GuestNetwork
+
+LOOK_SECONDS = 0.002
+
+
+class Guest:
+    def __init__(self, port: int) -> None:
+        self._channel = Channel(port, GUESTS_FIRST, self._hear)
+        self._network = GuestNetwork(self._channel)
+        self._command = 0
+        self._status: int | None = None
+        self._questions: list[list[Any]] = []
+        self._bereaved, tell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(tell, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._channel.readers[self._bereaved] = self._reap
+
+    def serve(self) -> None:
+        channel = self._channel
+        while self._status is None:
+            channel.turn()
+            while self._questions:
+                self._answer(*self._questions.pop(0))
+        guest_system.end_all()
+        while channel.has_more_to_send:  # a request that it did not wait for, and its last output
+            channel.turn(LOOK_SECONDS)
+        channel.note("exit", self._status, guest_system.killed_for_memory())
+        while True:
+            channel.turn()
+
+    def _hear(self, note: list[Any]) -> None:
+        about, *details = note
+        if about == "order":
+            self._start(*details)
+        elif about == "lookup":
+            self._network.answer(*details)
+        else:
+            self._questions.append(details)
+
+    def _start(self, order: dict[str, Any]) -> None:
+        guest_system.make_its_own(order["time"], bytes.fromhex(order["seed"]), order["hostname"])
+        guest_system.mount_files(order["live"])
+        self._network.serve(order["places"])
+        (stdin, feed), (output, stdout), (errors, stderr) = os.pipe(), os.pipe(), os.pipe()
+        self._channel.receive_into(STDIN, feed)
+        self._channel.send_from(STDOUT, output)
+        self._channel.send_from(STDERR, errors)
+        try:
+            self._command = guest_system.start(order, (stdin, stdout, stderr))
+        except OSError as error:
+            self._channel.note("cannot", error.errno)
+        else:
+            self._channel.note("started")
+
+    def _reap(self) -> None:
+        os.read(self._bereaved, 4096)
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._command:
+                    status = os.waitstatus_to_exitcode(ended[1])
+                    self._status = status if status >= 0 else 128 - status
+
+    def _answer(self, number: int, question: str) -> None:
+        """What activity.py sees of the command's processes, and how much has passed through the channel."""
+        members = guest_system.processes_from(self._command)
+        seen: object
+        if question == "rest":
+            switches = activity.rest(members)
+            seen = switches and {thread: text.decode() for thread, text in switches.items()}
+        elif question == "sleepers":
+            seen = sorted(activity.sleepers(members))
+        else:
+            seen = list(activity.listening(members).items())
+        self._channel.turn(0)  # what they sent before they came to rest goes ahead of the answer
+        self._channel.note("seen", number, question, seen, self._channel.moved)
+
+
+def main() -> None:
+    port = guest_system.prepare()
+    guest = Guest(port)
+    while not select.select([], [port], [], LOOK_SECONDS)[1]:
+        pass
+    os.write(port, READY)
+    # While no host is connected, as between a save and a restore, the port reads as ended.
+    poller = select.poll()
+    poller.register(port, select.POLLIN)
+    while not poller.poll()[0][1] & select.POLLIN:
+        time.sleep(LOOK_SECONDS)
+    guest.serve()

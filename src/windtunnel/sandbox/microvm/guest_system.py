@@ -1,0 +1,146 @@
+"""What the guest asks of its own kernel: files, time, random bytes, and a command with no special rights."""
+
+import ctypes
+import fcntl
+import os
+import resource
+import signal
+import socket
+import stat
+import struct
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+# The host's files come twice. CACHED is for what only this guest changes, and LIVE for the rest.
+CACHED, LIVE = TAGS = ("cached", "live")
+ROOT, DEVICES = f"/{CACHED}", "/devices"
+MS_NOSUID, MS_NODEV, MS_SYNCHRONOUS, MS_BIND, MS_MOVE, MS_REC = 2, 4, 16, 4096, 8192, 16384
+PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 24, 38
+RNDADDENTROPY, RNDRESEEDCRNG = 0x40085203, 0x5207
+MOST_DESCRIPTORS = 1 << 16
+_9P = "trans=virtio,version=9p2000.L,msize=512000,access=any"
+_NODES = {"null": (1, 3), "zero": (1, 5), "full": (1, 7), "random": (1, 8), "urandom": (1, 9), "tty": (5, 0)}
+_LINKS = {"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"}
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
+    if _libc.mount(*map(os.fsencode, (source, target, kind)), ctypes.c_ulong(flags), options.encode()):
+        raise OSError(code := ctypes.get_errno(), os.strerror(code), target)
+
+
+def _write(path: str, text: bytes) -> None:
+    with open(path, "wb", buffering=0) as file:
+        file.write(text)
+
+
+def prepare() -> int:
+    """All that can be done before the snapshot. Gives the port."""
+    os.umask(0)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_DESCRIPTORS, MOST_DESCRIPTORS))
+    _write("/proc/self/oom_score_adj", b"-1000")
+    for folder in (ROOT, f"/{LIVE}", DEVICES):
+        os.makedirs(folder, exist_ok=True)
+    _mount("tmpfs", DEVICES, "tmpfs", options="mode=755")
+    for name, numbers in _NODES.items():
+        os.mknod(f"{DEVICES}/{name}", stat.S_IFCHR | 0o666, os.makedev(*numbers))
+    for name, number in _LINKS.items():
+        os.symlink(f"/proc/self/fd{number}", f"{DEVICES}/{name}")
+    os.symlink("pts/ptmx", f"{DEVICES}/ptmx")
+    os.mkdir(f"{DEVICES}/shm", 0o1777)
+    os.mkdir(f"{DEVICES}/pts")
+    _mount("devpts", f"{DEVICES}/pts", "devpts", options="newinstance,ptmxmode=0666,mode=620")
+    while not (ports := [name for name in os.listdir("/dev") if name.startswith("vport")]):
+        time.sleep(0.01)
+    return os.open(f"/dev/{ports[0]}", os.O_RDWR)
+
+
+def make_its_own(now: float, seed: bytes, hostname: str) -> None:
+    """A restored guest has the clock of its snapshot, and would repeat the random bytes of the others."""
+    time.clock_settime(time.CLOCK_REALTIME, now)
+    with open("/dev/urandom", "wb", buffering=0) as pool:
+        fcntl.ioctl(pool, RNDADDENTROPY, struct.pack("ii", 8 * len(seed), len(seed)) + seed)
+        fcntl.ioctl(pool, RNDRESEEDCRNG)
+    socket.sethostname(hostname)
+
+
+def mount_files(live: Sequence[str]) -> None:
+    """Every write reaches the host before it returns, so a guest can be killed at any moment."""
+    _mount(CACHED, ROOT, "9p", MS_NOSUID | MS_NODEV | MS_SYNCHRONOUS, f"{_9P},cache=loose")
+    if live:
+        _mount(LIVE, f"/{LIVE}", "9p", MS_NOSUID | MS_NODEV, f"{_9P},cache=mmap")
+    for path in live:
+        _mount(f"/{LIVE}{path}", ROOT + path, flags=MS_BIND)
+    _mount(DEVICES, f"{ROOT}/dev", flags=MS_BIND | MS_REC)
+    _mount("proc", f"{ROOT}/proc", "proc")
+    with suppress(OSError):  # or programs would count the host's processors
+        _mount("/sys/devices/system/cpu", f"{ROOT}/sys/devices/system/cpu", flags=MS_BIND)
+
+
+def start(order: dict[str, Any], streams: Sequence[int]) -> int:
+    """Gives its pid, or raises what `exec` did."""
+    failure, tell = os.pipe()
+    if not (pid := os.fork()):
+        try:
+            _become(order, streams)
+        except OSError as error:
+            os.write(tell, bytes([error.errno or 0]))
+        finally:
+            os._exit(127)
+    for descriptor in (tell, *streams):
+        os.close(descriptor)
+    with open(failure, "rb", buffering=0) as pipe:
+        if code := pipe.read(1):
+            raise OSError(code[0], os.strerror(code[0]))
+    return pid
+
+
+def _become(order: dict[str, Any], streams: Sequence[int]) -> None:
+    user, group = order["user"], order["group"]
+    for number, descriptor in enumerate(streams):
+        os.fchown(descriptor, user, group)  # so that /dev/stdout can be opened
+        os.dup2(descriptor, number)
+    for each in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(each, signal.SIG_DFL)
+    _write("/proc/self/oom_score_adj", b"0")
+    os.setsid()
+    os.umask(order["umask"])
+    os.chdir(ROOT)
+    _mount(".", "/", flags=MS_MOVE)
+    os.chroot(".")
+    capability = 0
+    while _libc.prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0:
+        capability += 1
+    _libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    os.setgroups([])
+    os.setgid(group)
+    os.setuid(user)
+    os.chdir(order["cwd"])
+    command, environment = order["command"], {**order["environment"], "PWD": order["cwd"]}
+    os.environ["PATH"] = environment.get("PATH", os.defpath)
+    # The C library's, which gives a script with no first line to the shell, as bubblewrap does.
+    arrays = (command, [f"{name}={value}" for name, value in environment.items()])
+    words, variables = ((ctypes.c_char_p * (len(each) + 1))(*map(os.fsencode, each)) for each in arrays)
+    _libc.execvpe(words[0], words, variables)
+    raise OSError(ctypes.get_errno(), "")
+
+
+def processes_from(first: int) -> set[int]:
+    """All but this one and the kernel's threads, which have no program."""
+    pids = (int(name) for name in os.listdir("/proc") if name.isdecimal())
+    return {pid for pid in pids if pid >= first and os.access(f"/proc/{pid}/exe", os.F_OK)}
+
+
+def end_all() -> None:
+    with suppress(ProcessLookupError):
+        os.kill(-1, signal.SIGKILL)
+    with suppress(ChildProcessError):
+        while True:
+            os.wait()
+
+
+def killed_for_memory() -> bool:
+    with open("/proc/vmstat", "rb") as counts:
+        return b"\noom_kill 0\n" not in counts.read()
