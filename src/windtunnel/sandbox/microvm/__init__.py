@@ -1,1 +1,1 @@
-"""The sandbox that is a virtual machine. The guest imports this file, so it imports nothing."""
+"""The sandbox that is a virtual machine, on QEMU."""

@@ -10,12 +10,12 @@ import os
 import select
 import socket
 import struct
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import count
 from typing import Any
 
-READY = b"R"  # the guest's first byte, before any frame: it may now be saved
 HEAD = struct.Struct("!BII")  # kind, stream, length
 NOTE, OPEN, DATA, END, RESET, CREDIT = range(6)
 STDIN, STDOUT, STDERR = range(3)
@@ -23,6 +23,7 @@ GUESTS_FIRST, HOSTS_FIRST = 4, 5  # each numbers its connections in steps of two
 WINDOW = 256 << 10
 CHUNK = 32 << 10
 MAX_FRAME = 8 << 20  # more than a command line with its environment
+STALLED_SECONDS = 3.0
 _NO_LINGER = struct.pack("ii", 1, 0)
 
 
@@ -52,6 +53,12 @@ class Frames:
             body = bytes(held[HEAD.size : end])
             del held[:end]
             yield kind, stream, body
+
+
+def _is_readable(descriptor: int) -> bool:
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(0))
 
 
 class _Stream:
@@ -103,20 +110,25 @@ class Channel:
         server.setblocking(False)
         self.readers[server.fileno()] = accept
 
-    @property
-    def has_more_to_write(self) -> bool:
-        return any(each.unwritten for each in self._streams.values())
+    def write_the_rest(self) -> None:
+        self._finish(lambda: [each for each in self._streams.values() if each.unwritten])
 
-    @property
-    def has_more_to_send(self) -> bool:
-        """Whether something waits for room, or could be read now."""
-        poller = select.poll()
-        for each in self._streams.values():
-            if each.reads:
-                poller.register(each.descriptor, select.POLLIN)
-        for descriptor in self.readers:
-            poller.register(descriptor, select.POLLIN)
-        return bool(poller.poll(0))
+    def send_the_rest(self) -> None:
+        """Once nothing more can be written to any stream."""
+        self.turn(0)  # for the connections that have yet to be accepted
+        self._finish(
+            lambda: [it for it in self._streams.values() if it.reads and _is_readable(it.descriptor)]
+        )
+
+    def _finish(self, left: Callable[[], list[_Stream]]) -> None:
+        """Output is waited for. A connection whose reader has stalled is not."""
+        moved, since = self.moved, time.monotonic()
+        while streams := left():
+            if moved != self.moved:
+                moved, since = self.moved, time.monotonic()
+            if time.monotonic() - since > STALLED_SECONDS and all(each.link for each in streams):
+                return
+            self.turn(STALLED_SECONDS)
 
     def turn(self, seconds: float | None = None) -> None:
         """Wait for something to do, and do it. Older streams go first, and all before the other end's word."""

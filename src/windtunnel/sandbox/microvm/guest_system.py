@@ -1,14 +1,11 @@
-"""What the guest asks of its own kernel: files, time, random bytes, and a command with no special rights."""
+"""What the guest asks of its own kernel: files, and a command with no special rights."""
 
 import ctypes
-import fcntl
 import os
 import resource
 import signal
 import socket
 import stat
-import struct
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -18,7 +15,6 @@ CACHED, LIVE = TAGS = ("cached", "live")
 ROOT, DEVICES = f"/{CACHED}", "/devices"
 MS_NOSUID, MS_NODEV, MS_SYNCHRONOUS, MS_BIND, MS_MOVE, MS_REC = 2, 4, 16, 4096, 8192, 16384
 PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 24, 38
-RNDADDENTROPY, RNDRESEEDCRNG = 0x40085203, 0x5207
 MOST_DESCRIPTORS = 1 << 16
 _9P = "trans=virtio,version=9p2000.L,msize=512000,access=any"
 _NODES = {"null": (1, 3), "zero": (1, 5), "full": (1, 7), "random": (1, 8), "urandom": (1, 9), "tty": (5, 0)}
@@ -31,16 +27,9 @@ def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: st
         raise OSError(code := ctypes.get_errno(), os.strerror(code), target)
 
 
-def _write(path: str, text: bytes) -> None:
-    with open(path, "wb", buffering=0) as file:
-        file.write(text)
-
-
-def prepare() -> int:
-    """All that can be done before the snapshot. Gives the port."""
+def prepare() -> None:
     os.umask(0)
     resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_DESCRIPTORS, MOST_DESCRIPTORS))
-    _write("/proc/self/oom_score_adj", b"-1000")
     for folder in (ROOT, f"/{LIVE}", DEVICES):
         os.makedirs(folder, exist_ok=True)
     _mount("tmpfs", DEVICES, "tmpfs", options="mode=755")
@@ -52,18 +41,6 @@ def prepare() -> int:
     os.mkdir(f"{DEVICES}/shm", 0o1777)
     os.mkdir(f"{DEVICES}/pts")
     _mount("devpts", f"{DEVICES}/pts", "devpts", options="newinstance,ptmxmode=0666,mode=620")
-    while not (ports := [name for name in os.listdir("/dev") if name.startswith("vport")]):
-        time.sleep(0.01)
-    return os.open(f"/dev/{ports[0]}", os.O_RDWR)
-
-
-def make_its_own(now: float, seed: bytes, hostname: str) -> None:
-    """A restored guest has the clock of its snapshot, and would repeat the random bytes of the others."""
-    time.clock_settime(time.CLOCK_REALTIME, now)
-    with open("/dev/urandom", "wb", buffering=0) as pool:
-        fcntl.ioctl(pool, RNDADDENTROPY, struct.pack("ii", 8 * len(seed), len(seed)) + seed)
-        fcntl.ioctl(pool, RNDRESEEDCRNG)
-    socket.sethostname(hostname)
 
 
 def mount_files(live: Sequence[str]) -> None:
@@ -104,7 +81,7 @@ def _become(order: dict[str, Any], streams: Sequence[int]) -> None:
         os.dup2(descriptor, number)
     for each in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(each, signal.SIG_DFL)
-    _write("/proc/self/oom_score_adj", b"0")
+    socket.sethostname(order["hostname"])
     os.setsid()
     os.umask(order["umask"])
     os.chdir(ROOT)
@@ -139,8 +116,3 @@ def end_all() -> None:
     with suppress(ChildProcessError):
         while True:
             os.wait()
-
-
-def killed_for_memory() -> bool:
-    with open("/proc/vmstat", "rb") as counts:
-        return b"\noom_kill 0\n" not in counts.read()

@@ -1,27 +1,21 @@
 """Process 1 of the guest: it waits for one order, starts that command, and stands between it and the relay.
 
-The machine gives it one virtio-serial port, and two 9p devices with the tags of guest_system.py, which both
-export one folder. It writes READY on the port before it mounts either, and is saved and restored after that.
-Every module that it uses is imported here at once: payload.py ships those alone.
+Every module that it uses is imported here at once, as the initial file system has those alone.
 """
 
 import encodings.idna  # noqa: F401  (a socket wants it for an address)
 import os
-import select
 import signal
-import time
 from contextlib import suppress
 from typing import Any
 
 from windtunnel.sandbox import activity
 from windtunnel.sandbox.microvm import guest_system
-from windtunnel.sandbox.microvm.channel import GUESTS_FIRST, READY, STDERR, STDIN, STDOUT, Channel
+from windtunnel.sandbox.microvm.channel import GUESTS_FIRST, STDERR, STDIN, STDOUT, Channel
 from windtunnel.sandbox.microvm.guest_network import GuestNetwork
 
-LOOK_SECONDS = 0.002
 
-
-class Guest:
+class Agent:
     def __init__(self, port: int) -> None:
         self._channel = Channel(port, GUESTS_FIRST, self._hear)
         self._network = GuestNetwork(self._channel)
@@ -40,9 +34,8 @@ class Guest:
             while self._questions:
                 self._answer(*self._questions.pop(0))
         guest_system.end_all()
-        while channel.has_more_to_send:  # a request that it did not wait for, and its last output
-            channel.turn(LOOK_SECONDS)
-        channel.note("exit", self._status, guest_system.killed_for_memory())
+        channel.send_the_rest()  # its last output, and a request that it did not wait for
+        channel.note("exit", self._status)
         while True:
             channel.turn()
 
@@ -56,7 +49,6 @@ class Guest:
             self._questions.append(details)
 
     def _start(self, order: dict[str, Any]) -> None:
-        guest_system.make_its_own(order["time"], bytes.fromhex(order["seed"]), order["hostname"])
         guest_system.mount_files(order["live"])
         self._network.serve(order["places"])
         (stdin, feed), (output, stdout), (errors, stderr) = os.pipe(), os.pipe(), os.pipe()
@@ -93,15 +85,6 @@ class Guest:
         self._channel.note("seen", number, question, seen, self._channel.moved)
 
 
-def main() -> None:
-    port = guest_system.prepare()
-    guest = Guest(port)
-    while not select.select([], [port], [], LOOK_SECONDS)[1]:
-        pass
-    os.write(port, READY)
-    # While no host is connected, as between a save and a restore, the port reads as ended.
-    poller = select.poll()
-    poller.register(port, select.POLLIN)
-    while not poller.poll()[0][1] & select.POLLIN:
-        time.sleep(LOOK_SECONDS)
-    guest.serve()
+def main(port: int) -> None:
+    guest_system.prepare()
+    Agent(port).serve()
