@@ -1,7 +1,6 @@
 """Noticing a command that listens for work, and has been given none."""
 
 from windtunnel.core.call import Problem
-from windtunnel.sandbox import activity
 from windtunnel.sandbox.supervise import Process
 from windtunnel.shim.state import real_time
 from windtunnel.world.assembly import Assembly
@@ -25,20 +24,20 @@ class IdleServer:
     def is_one(self, process: Process | None, *, at_once: bool = False) -> bool:
         """With `at_once`, its time has run out, and an open port is enough."""
         if process and at_once:
-            self.ports = sorted(activity.listening(process.members()))
+            self.ports = sorted(process.activity.listening(process.members()))
             return bool(self.ports)
         world, now = self._world, real_time()
         if process is None or now - self._looked < EVERY:
             return False
         self._looked, members = now, process.members()
-        self._busy_looks = self._busy_looks + 1 if activity.rest(members) is None else 0
+        self._busy_looks = self._busy_looks + 1 if process.activity.rest(members) is None else 0
         is_calling = len(world.trace) > self._calls or any(
             it.in_flight for it in [*world.listener.connections]
         )
-        if self._busy_looks > 1 or is_calling or activity.sleepers(members):
+        if self._busy_looks > 1 or is_calling or process.activity.sleepers(members):
             self._since, self._calls = now, len(world.trace)
         elif not self._busy_looks and now - self._since >= (AFTER_CALLS if self._calls else BEFORE_ANY_CALL):
-            self.ports = sorted(activity.listening(members))
+            self.ports = sorted(process.activity.listening(members))
         return bool(self.ports)
 
     def problem(self) -> Problem:

@@ -3,7 +3,6 @@
 from enum import Enum, auto
 
 from windtunnel.core.call import Call, Problem
-from windtunnel.sandbox import activity
 from windtunnel.sandbox.supervise import Process
 from windtunnel.shim.state import real_time
 from windtunnel.transports.loop import shared_loop
@@ -26,6 +25,7 @@ class Work:
 
     def __init__(self, world: Assembly, process: Process, timers: Timers) -> None:
         self._world, self._process, self._timers = world, process, timers
+        self._activity = process.activity
         self._worked = real_time()
         self._failed: Call | None = None  # the latest call that mattered, if it failed
         self._failed_polls = 0
@@ -39,12 +39,12 @@ class Work:
 
     def listening(self) -> dict[int, str]:
         """Its ports, as of the latest exact look at its state."""
-        return activity.listening(self._members)
+        return self._activity.listening(self._members)
 
     def expect(self) -> None:
         """It is about to be given work."""
         if self._housekeepers is None:
-            self._housekeepers = activity.sleepers(self._members)
+            self._housekeepers = self._activity.sleepers(self._members)
         self._failed, self._failed_polls, self._worked = None, 0, real_time()
         self._timers.may_be_skipped = True
         shared_loop().call(self._timers.note_work)
@@ -54,7 +54,7 @@ class Work:
 
         Without `exactly`, only IDLE is sure.
         """
-        if (before := activity.rest(self._members)) is None:
+        if (before := self._activity.rest(self._members)) is None:
             return State.WORKING
         state = shared_loop().if_idle(self._at_the_world) or State.WORKING
         if state != State.IDLE and not exactly:
@@ -62,13 +62,13 @@ class Work:
         self._members = self._process.members()  # which costs more than all the rest
         if state == State.IDLE and self._has_a_new_sleeper():
             state = State.SLEEPING
-        return state if activity.rest(self._members) == before else State.WORKING
+        return state if self._activity.rest(self._members) == before else State.WORKING
 
     def _has_a_new_sleeper(self) -> bool:
         """For a program that has no shim to tell of its timers."""
         if self._housekeepers is None or self._timers.has_any or real_time() > self._worked + LONGEST_WAIT:
             return False
-        return bool(activity.sleepers(self._members) - self._housekeepers)
+        return bool(self._activity.sleepers(self._members) - self._housekeepers)
 
     def _at_the_world(self) -> State:
         listener = self._world.listener

@@ -51,7 +51,7 @@ class Bubblewrap:
         variables = [word for pair in (spawn.environment or {}).items() for word in ("--setenv", *pair)]
         command = self._command(spawn, ["--remount-ro", "/", *variables])
         # Not --clearenv: bwrap's own process, which the command can see, would still hold our variables.
-        return Process([_tool("env"), "-i", *command], spawn.stdin, cwd="/")
+        return Process([_tool("env"), "-i", *command], spawn.stdin, cwd="/", pass_fds=spawn.descriptors)
 
     def start_template(self, spawn: Spawn) -> Process:
         """It has no network. It shares our pid namespace, as a fork can only join one below its own."""
@@ -93,10 +93,7 @@ class Bubblewrap:
     ) -> Iterator[tuple[Process, int, Callable[[], object]]]:
         """Gives bwrap, the first process in its sandbox, and what lets the command start."""
         program, janitor, environment = spawn.command[0], run.workspace.janitor, spawn.environment or {}
-        place = run.workspace.cwd / program if "/" in program else program
-        if shutil.which(place, path=environment.get("PATH")) is None:
-            code = errno.EACCES if os.path.exists(program) else errno.ENOENT
-            raise cannot_run(program, OSError(code, os.strerror(code)))
+        check_program(spawn)
         with ExitStack() as stack:
             status_out, status_in = os.pipe()
             status = stack.enter_context(open(status_out, "rb"))
@@ -145,6 +142,22 @@ class Bubblewrap:
         return [_tool("unshare"), "--map-root-user", "--mount", "/bin/sh", "-c", script, "sh", *words]
 
 
+def check_program(spawn: Spawn) -> None:
+    """Raises UsageError if a run's command is not on this machine."""
+    program, path = spawn.command[0], (spawn.environment or {}).get("PATH")
+    if spawn.run and not shutil.which(
+        spawn.run.workspace.cwd / program if "/" in program else program, path=path
+    ):
+        code = errno.EACCES if os.path.exists(program) else errno.ENOENT
+        raise cannot_run(program, OSError(code, os.strerror(code)))
+
+
+def no_interpreter(program: str, why: str) -> UsageError:
+    return UsageError(
+        f"cannot run {program!r} in the sandbox ({why}). If its interpreter exists, show that with --mount PATH."
+    )
+
+
 def _join(run: IsolatedRun, bwrap: Process, pid: int) -> None:
     try:
         run.network.join(pid)
@@ -190,10 +203,7 @@ def _confirm(program: str, status: bytes, errors: str) -> None:
     if b"exit-code" in status:
         return
     if "execvp" in (said := last_words(errors)):
-        raise UsageError(
-            f"cannot run {program!r} in the sandbox ({said.rpartition(': ')[2]}). If its "
-            "interpreter exists, show that with --mount PATH."
-        )
+        raise no_interpreter(program, said.rpartition(": ")[2])
     raise UsageError(explain(errors))
 
 
@@ -205,6 +215,8 @@ def _arguments(mount: Mount) -> list[str]:
     source, target = str(mount.source), str(mount.target)
     if mount.source is None:
         return ["--tmpfs", target]
+    if mount.device:
+        return ["--dev-bind", source, target]
     if mount.layers:
         upper, work = str(mount.layers / "upper"), str(mount.layers / "work")
         return ["--overlay-src", source, "--overlay", upper, work, target]

@@ -97,6 +97,12 @@ class Network:
                 _joiner().fork_for(theirs)
         return self
 
+    @property
+    def places(self) -> list[str]:
+        """Where it listens, each as ADDRESS:PORT."""
+        own = (f"127.0.0.1:{port}" for port in (self._listener.port, *self._local))
+        return [*own, *(f"0.0.0.0:{port}" for port in self._served)]
+
     def join(self, pid: int) -> None:
         """Serve the network of that process."""
         self._take_sockets(self._link, pid)
@@ -133,9 +139,7 @@ class Network:
         raise CannotJoin(_complaint_of(script))
 
     def _take_sockets(self, link: socket.socket, pid: int) -> None:
-        listener = self._listener
-        places = [f"127.0.0.1:{port}" for port in (listener.port, *self._local)]
-        places += [f"0.0.0.0:{port}" for port in self._served]
+        listener, places = self._listener, self.places
         said, descriptors = b"", list[int]()
         with suppress(OSError):
             link.settimeout(PATIENCE)

@@ -115,6 +115,7 @@ class Session(ABC):
                 self.on_start(process)
             stopped = process.watch(transcript.take, should_stop)
             ending = transcript.ending(process.finish(transcript.take), stopped)
+            ending.problems = [*ending.problems, *process.problems()]
             if not stopped:
                 process.confirm(ending.errors)
         return ending

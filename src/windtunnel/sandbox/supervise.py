@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from threading import RLock
 from typing import IO, Any, Protocol, Self, TextIO
@@ -17,6 +17,7 @@ from typing import IO, Any, Protocol, Self, TextIO
 from windtunnel.core.call import Ending, Problem
 from windtunnel.core.errors import UsageError
 from windtunnel.core.limits import MAX_OUTPUT_BYTES
+from windtunnel.sandbox import activity
 
 POLL_SECONDS = 0.05
 KEPT_ERROR_BYTES = 64 * 1024
@@ -39,6 +40,14 @@ class Child(Protocol):
     def kill(self) -> None: ...
     def __enter__(self) -> object: ...
     def __exit__(self, kind: Any, error: Any, traceback: Any, /) -> None: ...
+
+
+class Activity(Protocol):
+    """What is used of activity.py."""
+
+    def rest(self, pids: Iterable[int]) -> dict[str, bytes] | None: ...
+    def sleepers(self, pids: Iterable[int]) -> set[str]: ...
+    def listening(self, pids: Iterable[int]) -> dict[int, str]: ...
 
 
 class Process:
@@ -74,6 +83,9 @@ class Process:
         # stderr, if the exit was the sandbox's failure and not the command's.
         self.end_all: Callable[[], object] = self.kill_group
         self.confirm: Callable[[str], None] = lambda errors: None
+        # One with a kernel of its own sets these two: how to see into it, and the limits that the command met.
+        self.activity: Activity = activity
+        self.problems: Callable[[], list[Problem]] = list
         # A session sets these two: its processes, and how to make a socket in its network.
         self.members: Callable[[], set[int]] = lambda: {self.pid}
         self.new_socket: Callable[[int], socket.socket] = socket.socket

@@ -16,6 +16,7 @@ class Mount(NamedTuple):
     writable: bool = False
     mirror: bool = False  # it holds what `target` holds outside, so nothing below it needs showing again
     layers: Path | None = None  # writes go to an overlay, whose `upper` and `work` are in this folder
+    device: bool = False
 
 
 @dataclass
@@ -67,6 +68,12 @@ class View:
         """Those that no mount brings with it."""
         mounts = self._by_target()
         return {path: text for path, text in self._links.items() if not _is_mirrored(path, mounts)}
+
+    def include(self, other: "View", root: Path) -> None:
+        """Lay that one out below `root`, for a process that will take that for /."""
+        for mount in other.mounts():
+            self.mount(mount._replace(target=root / mount.target.relative_to("/")))
+        self._links |= {root / path.relative_to("/"): text for path, text in other.links().items()}
 
     def copy(self) -> "View":
         return View(dict(self._mounts), set(self._shown), dict(self._links))

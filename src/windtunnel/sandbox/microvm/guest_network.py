@@ -30,10 +30,10 @@ class GuestNetwork:
         self._numbers = count()
         self._askers: dict[bytes, tuple[bytes, bytes, Any]] = {}  # by our id: theirs, whom they asked, who
 
-    def serve(self, places: Iterable[tuple[str, int]]) -> None:
-        for address, port in places:
-            self._channel.serve(socket.socket(fileno=inside.listening_socket(f"{address}:{port}").detach()))
-            self._ports.add(port)
+    def serve(self, places: Iterable[str]) -> None:
+        for place in places:
+            self._channel.serve(socket.socket(fileno=inside.listening_socket(place).detach()))
+            self._ports.add(int(place.partition(":")[2]))
 
     def _pass_lookups(self) -> None:
         with suppress(OSError):

@@ -43,13 +43,19 @@ def prepare() -> None:
     _mount("devpts", f"{DEVICES}/pts", "devpts", options="newinstance,ptmxmode=0666,mode=620")
 
 
-def mount_files(live: Sequence[str]) -> None:
+def mount_files(live: Sequence[str], in_dev: Sequence[str]) -> None:
     """Every write reaches the host before it returns, so a guest can be killed at any moment."""
     _mount(CACHED, ROOT, "9p", MS_NOSUID | MS_NODEV | MS_SYNCHRONOUS, f"{_9P},cache=loose")
     if live:
         _mount(LIVE, f"/{LIVE}", "9p", MS_NOSUID | MS_NODEV, f"{_9P},cache=mmap")
     for path in live:
         _mount(f"/{LIVE}{path}", ROOT + path, flags=MS_BIND)
+    for path in in_dev:  # as a working folder in /dev/shm is
+        place = DEVICES + path.removeprefix("/dev")
+        if not os.path.exists(place):
+            os.makedirs(os.path.dirname(place), exist_ok=True)
+            (os.mkdir if os.path.isdir(ROOT + path) else os.mknod)(place)
+        _mount(ROOT + path, place, flags=MS_BIND)
     _mount(DEVICES, f"{ROOT}/dev", flags=MS_BIND | MS_REC)
     _mount("proc", f"{ROOT}/proc", "proc")
     with suppress(OSError):  # or programs would count the host's processors
@@ -83,7 +89,7 @@ def _become(order: dict[str, Any], streams: Sequence[int]) -> None:
         signal.signal(each, signal.SIG_DFL)
     socket.sethostname(order["hostname"])
     os.setsid()
-    os.umask(order["umask"])
+    os.umask(0o022)
     os.chdir(ROOT)
     _mount(".", "/", flags=MS_MOVE)
     os.chroot(".")

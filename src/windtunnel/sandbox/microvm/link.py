@@ -1,0 +1,98 @@
+"""Our end of the socket to a relay: how its guest fared, and what the processes in there are doing."""
+
+import json
+import select
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import count
+from threading import Lock
+from typing import Any
+
+from windtunnel.core.call import Problem
+from windtunnel.core.errors import UsageError
+from windtunnel.sandbox.microvm.relay import tell
+from windtunnel.shim.state import real_time
+
+ANSWER_SECONDS = 3.0
+BUSY_SECONDS = 0.1  # for which a guest at work is left alone: to look takes its one processor
+
+
+class Link:
+    """It is an `Activity`, of all the guest's processes: the pids that it is given are the host's."""
+
+    def __init__(self, control: socket.socket) -> None:
+        self._control = control
+        self._lock = Lock()
+        self._unread = b""
+        self._news: dict[str, list[Any]] = {}  # the latest of each kind
+        self._numbers = count()
+        self._unanswered = 0
+        self._busy_until = 0.0
+
+    def start(self, plan: dict[str, Any]) -> bool:
+        """Whether the relay came up. Raises OSError if the command cannot be run, and else UsageError."""
+        with suppress(OSError):
+            tell(self._control, plan)
+        while not self._news and self._listen(None):
+            pass
+        if "cannot" in self._news:
+            raise OSError(self._news["cannot"][0], "")
+        self.confirm()
+        return bool(self._news)
+
+    def confirm(self) -> None:
+        """Raises UsageError if it was the machine that ended the run."""
+        if failure := self._last_word("failed"):
+            raise UsageError(failure)
+
+    def problems(self) -> list[Problem]:
+        if not (why := self._last_word("exhausted")):
+            return []
+        return [Problem(code="over-limit", message=f"the agent was ended, as {why}.", fatal=False, gap=True)]
+
+    def _last_word(self, about: str) -> str:
+        with self._lock:
+            while self._listen(0):
+                pass
+        return str(self._news.get(about, [""])[0])
+
+    def rest(self, pids: Iterable[int]) -> dict[str, bytes] | None:
+        """What is on its way through the channel counts as work, and so does a question left unanswered."""
+        if real_time() < self._busy_until:
+            return None
+        switches, moved = self._ask("rest")
+        if switches is None:
+            self._busy_until = real_time() + BUSY_SECONDS
+            return None
+        return {"channel": f"{moved} {self._unanswered} {switches}".encode()}
+
+    def sleepers(self, pids: Iterable[int]) -> set[str]:
+        return set(self._ask("sleepers")[0] or ())
+
+    def listening(self, pids: Iterable[int]) -> dict[int, str]:
+        return dict(self._ask("listening")[0] or ())
+
+    def _ask(self, question: str) -> tuple[Any, str]:
+        with self._lock, suppress(OSError):
+            tell(self._control, number := next(self._numbers), question)
+            deadline = real_time() + ANSWER_SECONDS
+            while (left := deadline - real_time()) > 0 and self._listen(left):
+                if (seen := self._news.get("seen")) and seen[0] == number:
+                    return seen[1], seen[2]
+        self._unanswered += 1
+        return None, ""
+
+    def _listen(self, seconds: float | None) -> bool:
+        """False if nothing came."""
+        try:
+            poller = select.poll()
+            poller.register(self._control, select.POLLIN)
+            is_ready = poller.poll(None if seconds is None else seconds * 1000)
+            data = self._control.recv(1 << 16) if is_ready else b""
+        except (OSError, ValueError):  # it has been closed
+            return False
+        *lines, self._unread = (self._unread + data).split(b"\n")
+        for about, *details in map(json.loads, lines):
+            self._news[about] = details
+        return bool(data)

@@ -1,0 +1,144 @@
+"""The process that stands for the agent in the run's bubblewrap sandbox, where it starts QEMU.
+
+Its stdin, output, exit status, connections and lookups are the agent's, so the world treats it as it would
+the agent. It trusts nothing that the guest says. To windtunnel it speaks lines of JSON, on one socket.
+"""
+
+import json
+import os
+import resource
+import socket
+import time
+from contextlib import suppress
+from typing import Any
+
+from windtunnel.sandbox.microvm.channel import HOSTS_FIRST, STDERR, STDIN, STDOUT, Broken, Channel
+from windtunnel.sandbox.microvm.guest import PATIENCE_SECONDS, Guest, NoAnswer
+from windtunnel.sandbox.microvm.limits import DiskWatch, Limits
+
+LOOK_SECONDS = 0.1  # between two looks at the disk
+KILLED, FAILED = 137, 125
+MOST_MIRRORS = 250
+
+
+class Relay:
+    def __init__(self, control: socket.socket, guest: Guest, plan: dict[str, Any]) -> None:
+        self._control, self._guest, self._plan = control, guest, plan
+        self._limits = Limits(*plan["limits"])
+        self._disk = DiskWatch(guest.qemu.pid, plan["written"], self._limits.disk)
+        self._status: int | None = None
+        self._has_started = False
+        self._questions = b""
+        self._mirrors: set[tuple[str, int]] = set()
+        self._lookups = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+
+    def run(self) -> int:
+        """Gives the agent's exit status. Raises NoAnswer."""
+        self._guest.wake()
+        self._channel = channel = Channel(self._guest.channel.fileno(), HOSTS_FIRST, self._hear)
+        channel.readers[self._control.fileno()] = self._pass_questions
+        channel.readers[self._lookups.fileno()] = self._pass_lookup
+        channel.note("order", self._plan["order"])
+        channel.send_from(STDIN, os.dup(0))
+        channel.receive_into(STDOUT, os.dup(1))
+        channel.receive_into(STDERR, os.dup(2))
+        try:
+            return self._serve()
+        except Broken as error:
+            if self._guest.ran_out_of_memory():
+                return self._exhausted("memory")
+            raise self._guest.failure(f"failed while the command ran ({error})") from None
+
+    def _serve(self) -> int:
+        began = looked = time.monotonic()
+        while self._status is None:
+            # Asleep while nothing moves would be kinder, but a write to a file does not pass through here.
+            self._channel.turn(LOOK_SECONDS)
+            if (now := time.monotonic()) - looked < LOOK_SECONDS:
+                continue
+            looked = now
+            if self._disk.is_exhausted():
+                return self._exhausted("disk")
+            if not self._has_started and now - began > PATIENCE_SECONDS:
+                raise self._guest.failure(f"did not start the command in {PATIENCE_SECONDS:g} s")
+        self._channel.write_the_rest()
+        return self._exhausted("disk") if self._disk.is_exhausted() else self._status
+
+    def _exhausted(self, which: str) -> int:
+        self._guest.end()
+        tell(self._control, "exhausted", why := self._limits.exhausted(which))
+        os.set_blocking(2, True)
+        os.write(2, f"windtunnel: {why}\n".encode())
+        return KILLED
+
+    def _hear(self, note: list[Any]) -> None:
+        match note:
+            case ["started"] if not self._has_started:
+                self._has_started = True
+                tell(self._control, "started")
+            case ["cannot", int(code)] if not self._has_started:
+                tell(self._control, "cannot", code)
+                self._status = FAILED
+            case ["exit", int(status)]:
+                self._status = status & 0xFF
+            case ["lookup", str(address), str(query)]:
+                with suppress(OSError):
+                    self._lookups.sendto(bytes.fromhex(query), (address, 53))
+            case ["handshake", str(address), int(port), bool(is_accepted)]:
+                if not self._plan["online"]:
+                    _shake_hands(address, port, is_accepted)
+            case ["seen", int(number), question, seen, moved]:
+                for port, address in seen if question == "listening" and self._plan["serves"] else ():
+                    self._mirror(address, port)
+                tell(self._control, "seen", number, seen, f"{moved} {self._channel.moved}")
+            case _:
+                raise Broken("what came makes no sense")
+
+    def _mirror(self, address: str, port: int) -> None:
+        """A port of the guest's, for deliveries."""
+        if (address, port) not in self._mirrors and len(self._mirrors) < MOST_MIRRORS:
+            self._mirrors.add((address, port))
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
+            with suppress(OSError):  # it is one that the world serves
+                self._channel.serve(socket.create_server((address, port), family=family))
+
+    def _pass_lookup(self) -> None:
+        with suppress(OSError):
+            self._channel.note("lookup", self._lookups.recv(4096).hex())
+            self._channel.moved += 1
+
+    def _pass_questions(self) -> None:
+        if not (data := self._control.recv(4096)):
+            raise SystemExit(KILLED)
+        *lines, self._questions = (self._questions + data).split(b"\n")
+        for line in lines:
+            self._channel.note("question", *json.loads(line))
+
+
+def _shake_hands(address: str, port: int, is_accepted: bool) -> None:
+    """Again, here, where escapes are noticed."""
+    with suppress(OSError), socket.socket() as server, socket.socket() as client:
+        if is_accepted:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            server.bind((address, port))
+            server.listen()
+        client.settimeout(1)
+        client.connect((address, port))
+
+
+def tell(control: socket.socket, *items: object) -> None:
+    control.sendall(json.dumps(items).encode() + b"\n")
+
+
+def main(descriptor: int) -> int:
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # QEMU holds each file that the guest does
+    with socket.socket(fileno=descriptor) as control:
+        with control.makefile("rb") as lines:
+            [plan] = json.loads(lines.readline())
+        try:
+            with Guest(plan["qemu"]) as guest:
+                return Relay(control, guest, plan).run()
+        except NoAnswer as error:
+            tell(control, "failed", str(error))
+            return FAILED
