@@ -10,19 +10,34 @@ from windtunnel.cli.console import CONFINEMENT
 from windtunnel.core.errors import UsageError
 from windtunnel.core.wording import printable
 from windtunnel.sandbox.launch import Launch
+from windtunnel.sandbox.microvm.limits import parse_size
 from windtunnel.sandbox.view import is_too_wide
 from windtunnel.secrets.environment import hidden_in_doubt, passed_through
 
 MOST_NAMES = 8
+_WARNED = "windtunnel.sandbox-warning"
 SANDBOX = [
     click.Option(
         ["--sandbox"],
-        type=click.Choice(["auto", "none", "bwrap", "container"], case_sensitive=False),
+        type=click.Choice(["auto", "none", "bwrap", "container", "microvm"], case_sensitive=False),
         default="auto",
         envvar="WINDTUNNEL_SANDBOX",
         help="Which sandbox to run the agent in [default: auto, which is bwrap where it works].",
     ),
     click.Option(["--image"], metavar="NAME", help="The image for --sandbox container."),
+    click.Option(["--memory"], type=parse_size, metavar="SIZE", help="The microVM's memory [default: 1G]."),
+    click.Option(
+        ["--disk"],
+        type=parse_size,
+        metavar="SIZE",
+        help="How much a run in a microVM may write [default: 1G].",
+    ),
+    click.Option(
+        ["--kernel"],
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="The microVM's kernel [default: the newest in /boot].",
+    ),
     click.Option(
         ["--mount"],
         multiple=True,
@@ -48,7 +63,12 @@ def confined(launch: Launch, given: dict[str, Any]) -> Launch:
                 f"--mount {path} would show a whole home or temporary folder. Name a part of it."
             )
     variables = passed_through(given["env"])
-    choice = choose(given["sandbox"], given["image"])
+    choice = choose(
+        given["sandbox"], given["image"], memory=given["memory"], disk=given["disk"], kernel=given["kernel"]
+    )
+    if choice.warning and choice.warning != click.get_current_context().meta.get(_WARNED):
+        click.get_current_context().meta[_WARNED] = choice.warning  # once for all of a file's tasks
+        click.echo(f"windtunnel: {choice.warning}", err=True)
     click.get_current_context().meta[CONFINEMENT] = choice.why_not
     if choice.sandbox.isolated and (names := [each for each in hidden_in_doubt() if each not in variables]):
         listed = printable(", ".join(names[:MOST_NAMES])) + (" and more" if len(names) > MOST_NAMES else "")

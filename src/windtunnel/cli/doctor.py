@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 import click
 
@@ -16,6 +17,7 @@ from windtunnel.sandbox.launch import Launch, run_command
 from windtunnel.sandbox.protocol import Writes
 from windtunnel.transports.listener import Listener
 
+_NEXT_LINE = "\n" + " " * 18  # of a guest's console
 _CALL = """
 import http.client
 link = http.client.HTTPSConnection("doctor.invalid")
@@ -26,20 +28,22 @@ print(link.getresponse().status)
 
 @click.command()
 @click.option("--image", metavar="NAME", help="Try a container of this image too.")
-def doctor(image: str | None) -> None:
+@click.option("--kernel", type=click.Path(path_type=Path), metavar="FILE", help="Try the microVM with it.")
+def doctor(image: str | None, kernel: Path | None) -> None:
     """Say which sandboxes work here, and how to mend the others.
 
-    It exits 1 if the redirect, or an image that you name, does not work.
+    It exits 1 if the redirect, or an image or a kernel that you name, does not work.
     """
     redirected = _report("redirect", _try_redirect)
     isolated = _report("bwrap", _try_bubblewrap)
     _report("landlock", _try_landlock)
     contained = _report("container", lambda: _try_container(image))
+    virtual = _report("microvm", lambda: _try_microvm(kernel))
     does = (
         "sandboxes the agent with bubblewrap" if isolated else "only redirects the agent: it is not sandboxed"
     )
     click.echo(f"\nIn this folder, --sandbox auto {does}.")
-    sys.exit(0 if redirected and (contained or image is None) else 1)
+    sys.exit(0 if redirected and (contained or image is None) and (virtual or kernel is None) else 1)
 
 
 def _report(name: str, attempt: Callable[[], str]) -> bool:
@@ -48,7 +52,7 @@ def _report(name: str, attempt: Callable[[], str]) -> bool:
     except UsageError as error:
         works, words = False, str(error)
     verdict = paint("works", "green") if works else paint("no   ", "yellow")
-    click.echo(f"{name:<10} {verdict}  {printable(words)}")
+    click.echo(f"{name:<10} {verdict}  {_NEXT_LINE.join(map(printable, words.splitlines()))}")
     return works
 
 
@@ -79,6 +83,15 @@ def _try_landlock() -> str:
         else "; for connections it needs Linux 6.7"
     )
     return f"ABI {landlock.abi()}; with no sandbox, it refuses writes outside a run's copy{connections}"
+
+
+def _try_microvm(kernel: Path | None) -> str:
+    choice = choose("microvm", kernel=kernel)
+    with Listener(NoWorld()) as listener:
+        ending = run_command(Launch(("/bin/sh", "-c", ":"), sandbox=choice.sandbox), listener, lambda: None)
+    if ending.exit_status:
+        raise UsageError(f"a shell fails in {choice.sandbox}: {last_words(ending.errors)}")
+    return "; ".join(filter(None, (str(choice.sandbox), choice.warning)))
 
 
 def _try_container(image: str | None) -> str:

@@ -20,6 +20,7 @@ from windtunnel.experiments.discovery.explore import Discovery, discover
 from windtunnel.experiments.discovery.proposal import Table
 from windtunnel.reports.first_world import summary, world_file
 from windtunnel.sandbox.launch import Launch
+from windtunnel.sandbox.microvm.limits import size_text
 from windtunnel.secrets.commands import Shown
 from windtunnel.secrets.names import SecretNames
 from windtunnel.world.file import DEFAULT_NAME
@@ -88,7 +89,7 @@ def init(**given: Any) -> None:
         )
     # A file alone may not widen the sandbox, as these can.
     names_a_path = any(name.endswith(("PATH", "HOME", "PROXY")) for name in found.variables)
-    needs_trust = given["mount"] or given["image"] or given["env"] or names_a_path
+    needs_trust = given["mount"] or given["image"] or given["kernel"] or given["env"] or names_a_path
     if needs_trust:
         found.proposal.to_do.append("Hunt with --trust-world: the task gives the agent variables or files.")
     text = shown.scrubber.by_value(world_file(found, task))
@@ -116,8 +117,10 @@ def _task(found: Discovery, shown: Shown, given: Given) -> dict[str, Any]:
         "input": given["input"] and str(given["input"]),
         "mount": [str(each) for each in given["mount"]],
         "timeout": given["timeout"],
-        "sandbox": given["image"] and given["sandbox"],
+        "sandbox": (given["image"] or given["sandbox"] == "microvm") and given["sandbox"],
         "image": given["image"],
+        **{limit: given[limit] and size_text(given[limit]) for limit in ("memory", "disk")},
+        "kernel": given["kernel"] and str(given["kernel"]),
     }
     return {key: value for key, value in values.items() if value}
 

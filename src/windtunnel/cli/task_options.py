@@ -21,6 +21,7 @@ _NEED_TRUST = {
     "mount": "show the agent more files",
     "reset": "run a command outside the sandbox",
     "image": "pull and run an image",
+    "kernel": "choose the microVM's kernel",
     "scheduler": "send the job to another machine",
     "write_accepted": "accept whatever the hunt finds",
 }

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from windtunnel.core.call import Problem
@@ -18,12 +19,28 @@ from windtunnel.transports.listener import Listener
 class Choice(NamedTuple):
     sandbox: Sandbox
     why_not: str = ""  # why it is not sandboxed
+    warning: str = ""
 
 
-def choose(kind: str, image: str | None = None) -> Choice:
+def choose(
+    kind: str,
+    image: str | None = None,
+    *,
+    memory: int | None = None,
+    disk: int | None = None,
+    kernel: Path | None = None,
+) -> Choice:
     """Only `auto` falls back. For a sandbox that is named and cannot be had, this raises UsageError."""
-    if image is not None and kind in ("none", "bwrap"):
+    if image is not None and kind not in ("auto", "container"):
         raise UsageError(f"--image is for --sandbox container, not --sandbox {kind}.")
+    limits = {name: size for name, size in {"memory": memory, "disk": disk}.items() if size is not None}
+    if for_microvm := [*limits, *(["kernel"] if kernel else [])]:
+        if image is not None or kind not in ("auto", "microvm"):
+            other = "a container" if image is not None else f"--sandbox {kind}"
+            raise UsageError(f"--{for_microvm[0]} is for --sandbox microvm, not {other}.")
+        kind = "microvm"
+    if kind == "microvm":
+        return _working_microvm(limits, kernel)
     if kind == "none":
         return Choice(Unsandboxed(), "--sandbox none was given.")
     if image is not None:
@@ -38,7 +55,22 @@ def choose(kind: str, image: str | None = None) -> Choice:
         raise
 
 
-def _working_bubblewrap() -> Sandbox:
+def _working_microvm(limits: dict[str, int], kernel: Path | None) -> Choice:
+    """It boots now if it must, so that no run's time goes on that, and no worker does it."""
+    from windtunnel.sandbox.microvm import machine
+    from windtunnel.sandbox.microvm.limits import Limits
+    from windtunnel.sandbox.microvm.sandbox import PROGRAM, MicroVM
+
+    found = machine.find(Limits(**limits), kernel)
+    try:
+        around = _working_bubblewrap()
+    except UsageError as error:
+        raise UsageError(f"a microVM's QEMU runs in bubblewrap, and {error}") from None
+    found.snapshot(PROGRAM)
+    return Choice(MicroVM(around, found), warning=found.slowness)
+
+
+def _working_bubblewrap() -> bubblewrap.Bubblewrap:
     sandbox = bubblewrap.find()
     try:
         _try_out(sandbox, throw_away=True)

@@ -1,5 +1,6 @@
 """What a guest may use of memory and disk."""
 
+import math
 import os
 import time
 from collections.abc import Iterable, Iterator
@@ -21,18 +22,17 @@ class Limits(NamedTuple):
 
 
 def size_text(size: int) -> str:
-    return next(
-        (f"{size >> bits}{unit}" for unit, bits in _UNITS.items() if not size % (1 << bits)), f"{size}"
-    )
+    unit = next((unit for unit, bits in _UNITS.items() if not size % (1 << bits)), "K")
+    return f"{size >> _UNITS[unit]}{unit}"
 
 
 def parse_size(text: str) -> int:
-    """As in 512M, 1.5G or 2GiB. Raises ValueError."""
+    """As in 512M, 1.5G or 2GiB, rounded up to whole K. Raises ValueError."""
     number = text.strip().upper().removesuffix("B").removesuffix("I")
     digits, bits = number[:-1].strip(), _UNITS.get(number[-1:])
     if bits is None or len(digits) > 15 or not digits.replace(".", "", 1).isdecimal() or not float(digits):
         raise ValueError(f"{text[:40]!r} is not a size. Give a number above 0 and a unit, as in 512M or 2G.")
-    return int(float(digits) * (1 << bits))
+    return math.ceil(float(digits) * (1 << bits - 10)) << 10
 
 
 class DiskWatch:
