@@ -20,7 +20,6 @@ from windtunnel.experiments.discovery.explore import Discovery, discover
 from windtunnel.experiments.discovery.proposal import Table
 from windtunnel.reports.first_world import summary, world_file
 from windtunnel.sandbox.launch import Launch
-from windtunnel.sandbox.microvm.limits import size_text
 from windtunnel.secrets.commands import Shown
 from windtunnel.secrets.names import SecretNames
 from windtunnel.world.file import DEFAULT_NAME
@@ -119,8 +118,7 @@ def _task(found: Discovery, shown: Shown, given: Given) -> dict[str, Any]:
         "timeout": given["timeout"],
         "sandbox": (given["image"] or given["sandbox"] == "microvm") and given["sandbox"],
         "image": given["image"],
-        **{limit: given[limit] and size_text(given[limit]) for limit in ("memory", "disk")},
-        "kernel": given["kernel"] and str(given["kernel"]),
+        **{name: given[name] and str(given[name]) for name in ("memory", "disk", "kernel")},
     }
     return {key: value for key, value in values.items() if value}
 

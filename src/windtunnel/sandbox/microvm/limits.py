@@ -12,27 +12,30 @@ MOST_MEMORY = 1 << 40
 _UNITS = {"T": 40, "G": 30, "M": 20, "K": 10}
 
 
+class Size(int):
+    """Bytes, which print as they are typed."""
+
+    def __str__(self) -> str:
+        unit = next((unit for unit, bits in _UNITS.items() if not self % (1 << bits)), "K")
+        return f"{self >> _UNITS[unit]}{unit}"
+
+
 class Limits(NamedTuple):
     memory: int = 1 << 30  # bytes
     disk: int = 1 << 30
 
     def exhausted(self, which: str) -> str:
         """Why a run ended. `which` is "memory" or "disk"."""
-        return f"it ran out of {which}: the microVM has {size_text(getattr(self, which))} (--{which})"
+        return f"it ran out of {which}: the microVM has {Size(getattr(self, which))} (--{which})"
 
 
-def size_text(size: int) -> str:
-    unit = next((unit for unit, bits in _UNITS.items() if not size % (1 << bits)), "K")
-    return f"{size >> _UNITS[unit]}{unit}"
-
-
-def parse_size(text: str) -> int:
+def parse_size(text: str) -> Size:
     """As in 512M, 1.5G or 2GiB, rounded up to whole K. Raises ValueError."""
     number = text.strip().upper().removesuffix("B").removesuffix("I")
     digits, bits = number[:-1].strip(), _UNITS.get(number[-1:])
     if bits is None or len(digits) > 15 or not digits.replace(".", "", 1).isdecimal() or not float(digits):
         raise ValueError(f"{text[:40]!r} is not a size. Give a number above 0 and a unit, as in 512M or 2G.")
-    return math.ceil(float(digits) * (1 << bits - 10)) << 10
+    return Size(math.ceil(float(digits) * (1 << bits - 10)) << 10)
 
 
 class DiskWatch:

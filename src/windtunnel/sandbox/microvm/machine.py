@@ -25,13 +25,15 @@ from windtunnel.core.errors import UsageError
 from windtunnel.core.wording import last_words
 from windtunnel.sandbox.microvm import initramfs, kernel, snapshots
 from windtunnel.sandbox.microvm.first import SHARES
+from windtunnel.sandbox.microvm.guest import NoAnswer
 from windtunnel.sandbox.microvm.kernel import Kernel
-from windtunnel.sandbox.microvm.limits import LEAST_MEMORY, MOST_MEMORY, Limits, size_text
+from windtunnel.sandbox.microvm.limits import LEAST_MEMORY, MOST_MEMORY, Limits, Size
 
 QEMU = "qemu-system-x86_64"
 INSTALL = "Install it: apt install qemu-system-x86, dnf install qemu-system-x86-core, or pacman -S qemu-base."
 OLDEST = (6, 2)
 KVM = "/dev/kvm"
+SWITCH = "WINDTUNNEL_KVM"
 PROCESSORS = Path("/proc/cpuinfo")
 KVM_CREATE_VM = 0xAE01
 # All that differs between the two. Five levels of page tables and `rep movsb` are slow to emulate.
@@ -78,7 +80,13 @@ class Machine:
         shutil.copyfile(self.kernel.image, folder / "kernel")
         (folder / "initramfs").write_bytes(initramfs.build(program, self.kernel.modules()))
         (empty := folder / "empty").mkdir()
-        snapshots.save(self.boot_command(folder, empty), folder / "state")
+        try:
+            snapshots.save(self.boot_command(folder, empty), folder / "state")
+        except NoAnswer as error:
+            emulate = "" if self.why_emulated else f", or emulation with {SWITCH}=0"
+            raise UsageError(
+                f"{error}\nIts kernel is {self.kernel.image}. Try another with --kernel FILE{emulate}."
+            ) from None
 
     def boot_command(self, folder: Path, shared: Path) -> list[str]:
         return self._command(folder, shared, f"tsc_early_khz={_tsc_khz()}")
@@ -112,7 +120,7 @@ def find(limits: Limits | None = None, named_kernel: Path | None = None) -> Mach
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         raise UsageError("a microVM needs Linux on x86-64. Use --sandbox bwrap or container.")
     if not LEAST_MEMORY <= limits.memory <= MOST_MEMORY:
-        raise UsageError(f"--memory must be from {size_text(LEAST_MEMORY)} to {size_text(MOST_MEMORY)}.")
+        raise UsageError(f"--memory must be from {Size(LEAST_MEMORY)} to {Size(MOST_MEMORY)}.")
     if (qemu := shutil.which(QEMU)) is None:
         raise UsageError(f"a microVM needs QEMU, and {QEMU} is not on PATH. {INSTALL}")
     return Machine(os.path.realpath(qemu), _version_of(qemu), kernel.find(named_kernel), limits, _no_kvm())
@@ -133,6 +141,8 @@ def _version_of(qemu: str) -> str:
 
 
 def _no_kvm() -> str:
+    if os.environ.get(SWITCH) == "0":
+        return f"{SWITCH} is 0"
     # Some virtual machines have the device without these, and a guest on it hangs.
     if not re.search(r"^flags\b.*\b(vmx|svm)\b", PROCESSORS.read_text(), re.MULTILINE):
         return "this processor offers no virtualization for KVM"

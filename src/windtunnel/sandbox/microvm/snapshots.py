@@ -17,7 +17,7 @@ from windtunnel.core.errors import UsageError
 from windtunnel.core.files import cache_folder
 from windtunnel.sandbox.janitor import Janitor
 from windtunnel.sandbox.microvm.first import BOOTED
-from windtunnel.sandbox.microvm.guest import PATIENCE_SECONDS, Guest, NoAnswer
+from windtunnel.sandbox.microvm.guest import PATIENCE_SECONDS, Guest
 
 MOST_KEPT = 4
 IN_USE_SECONDS = 600  # one that a run asked for so lately is kept, however many there are
@@ -68,7 +68,7 @@ def source(state: Path) -> str:
 
 
 def save(boot_command: Sequence[str], state: Path) -> None:
-    """It is saved while it runs, so that a restored one runs with no word from us."""
+    """It is saved while it runs, so that a restored one runs with no word from us. Raises NoAnswer."""
     ours, theirs = socket.socketpair()
     monitor = ["-chardev", f"socket,id=monitor,fd={theirs.fileno()}", "-mon", "monitor,mode=control"]
     with ours, theirs, Janitor() as janitor, Guest([*boot_command, *monitor], [theirs.fileno()]) as guest:
@@ -77,12 +77,11 @@ def save(boot_command: Sequence[str], state: Path) -> None:
         ours.settimeout(PATIENCE_SECONDS)
         try:
             guest.await_line(BOOTED, PATIENCE_SECONDS)
-            try:
-                _migrate(ours, state)
-            except OSError as error:
-                raise guest.failure(f"could not be saved in {state.parents[1]} ({error})") from None
-        except NoAnswer as error:
-            raise UsageError(str(error)) from None
+            _migrate(ours, state)
+        except OSError as error:
+            raise UsageError(
+                str(guest.failure(f"could not be saved in {state.parents[1]} ({error})"))
+            ) from None
         finally:
             guest.qemu.kill()
             janitor.first_run([])  # its number may soon be another's
