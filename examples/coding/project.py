@@ -23,6 +23,7 @@ def open_project(kind="fake", image="busybox"):
             "host": lambda: execution.HostExecutionBackend(root),
             "bwrap": lambda: execution.BubblewrapExecutionBackend(root),
             "container": lambda: execution.ContainerExecutionBackend(root, image),
+            "microvm": lambda: execution.MicroVMExecutionBackend(root),
         }[kind]()
         with backend:
             for path, text in FILES.items():

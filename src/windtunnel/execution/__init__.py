@@ -4,7 +4,11 @@ from typing import TypeVar, cast
 
 from windtunnel.execution.fake import FakeExecutionBackend
 from windtunnel.execution.host import HostExecutionBackend
-from windtunnel.execution.isolated import BubblewrapExecutionBackend, ContainerExecutionBackend
+from windtunnel.execution.isolated import (
+    BubblewrapExecutionBackend,
+    ContainerExecutionBackend,
+    MicroVMExecutionBackend,
+)
 from windtunnel.execution.protocol import ExecutionBackend
 from windtunnel.execution.tracing import Traced
 from windtunnel.transports.functions.current import current_gateway
@@ -15,6 +19,7 @@ __all__ = [
     "ExecutionBackend",
     "FakeExecutionBackend",
     "HostExecutionBackend",
+    "MicroVMExecutionBackend",
     "traced",
 ]
 

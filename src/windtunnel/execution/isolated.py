@@ -65,7 +65,31 @@ class _Isolated(OnDisk):
         return view
 
 
-class BubblewrapExecutionBackend(_Isolated):
+class _WithOurPrograms(_Isolated):
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        mounts: Iterable[str | os.PathLike[str]],
+        env: Mapping[str, str] | None,
+        max_output: int,
+    ) -> None:
+        super().__init__(
+            root, mounts, {"PATH": os.environ.get("PATH", os.defpath), **(env or {})}, max_output
+        )
+        self._shell = shutil.which("bash", path=os.defpath) or "/bin/sh"
+
+    def _working_bubblewrap(self) -> bubblewrap.Bubblewrap:
+        self._sandbox = found = bubblewrap.find()
+        said = Transcript(echo=False)
+        with found.start(self._spawn(Order("true", 0, may_write=False, may_connect=False))) as trial:
+            trial.watch(said.take, lambda: None)
+            ending = said.ending(trial.finish(said.take), None)
+        if ending.exit_status:
+            raise UsageError(bubblewrap.explain(ending.errors))
+        return found
+
+
+class BubblewrapExecutionBackend(_WithOurPrograms):
     """Commands see `root` as /workspace, with the system, what is on PATH, and `mounts`, all read-only.
 
     They get `env`, and nothing of this process's environment but PATH.
@@ -79,17 +103,40 @@ class BubblewrapExecutionBackend(_Isolated):
         env: Mapping[str, str] | None = None,
         max_output: int = DEFAULT_MAX_OUTPUT,
     ) -> None:
-        super().__init__(
-            root, mounts, {"PATH": os.environ.get("PATH", os.defpath), **(env or {})}, max_output
-        )
-        self._sandbox = bubblewrap.find()
-        self._shell = shutil.which("bash", path=os.defpath) or "/bin/sh"
-        said = Transcript(echo=False)
-        with self._sandbox.start(self._spawn(Order("true", 0, may_write=False, may_connect=False))) as trial:
-            trial.watch(said.take, lambda: None)
-            ending = said.ending(trial.finish(said.take), None)
-        if ending.exit_status:
-            raise UsageError(bubblewrap.explain(ending.errors))
+        super().__init__(root, mounts, env, max_output)
+        self._sandbox = self._working_bubblewrap()
+
+
+class MicroVMExecutionBackend(_WithOurPrograms):
+    """Each command runs in a new virtual machine, which shows it what bubblewrap would.
+
+    `memory` and `disk` are sizes such as "512M", and limit each command. `kernel` is the file of one to boot.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike[str],
+        *,
+        mounts: Iterable[str | os.PathLike[str]] = (),
+        env: Mapping[str, str] | None = None,
+        max_output: int = DEFAULT_MAX_OUTPUT,
+        memory: str | None = None,
+        disk: str | None = None,
+        kernel: str | os.PathLike[str] | None = None,
+    ) -> None:
+        from windtunnel.sandbox.microvm import machine
+        from windtunnel.sandbox.microvm.limits import Limits, parse_size
+        from windtunnel.sandbox.microvm.sandbox import PROGRAM, MicroVM
+
+        super().__init__(root, mounts, env, max_output)
+        sizes = {"memory": memory, "disk": disk}
+        try:
+            limits = Limits(**{name: parse_size(str(it)) for name, it in sizes.items() if it is not None})
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        found = machine.find(limits, Path(kernel) if kernel else None)
+        self._sandbox = MicroVM(self._working_bubblewrap(), found)
+        found.snapshot(PROGRAM)
 
 
 class ContainerExecutionBackend(_Isolated):

@@ -18,16 +18,17 @@ def start(job: Job, sandbox: Sandbox, spawn: Spawn) -> None:
 
 
 def _run(job: Job, sandbox: Sandbox, spawn: Spawn) -> None:
-    deadline = time.monotonic() + job.order.timeout
-
     def should_stop() -> str | None:
         is_over = job.cancelled or job.printed > ENDLESS_BYTES or time.monotonic() >= deadline
         return "stopped" if is_over else None
 
     try:
         with sandbox.start(spawn) as process:
+            deadline = time.monotonic() + job.order.timeout  # a slow sandbox takes none of it
             stopped = process.watch(job.feed, should_stop, LOOK_EVERY)
             status = process.finish(job.feed)
+            if not stopped:
+                process.confirm("")
         if stopped and job.cancelled:
             job.end("cancelled")
         elif job.printed > ENDLESS_BYTES:

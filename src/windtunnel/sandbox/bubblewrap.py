@@ -154,7 +154,8 @@ def check_program(spawn: Spawn) -> None:
 
 def no_interpreter(program: str, why: str) -> UsageError:
     return UsageError(
-        f"cannot run {program!r} in the sandbox ({why}). If its interpreter exists, show that with --mount PATH."
+        f"cannot run {program!r} in the sandbox ({why}). If its interpreter exists, "
+        "show that with --mount PATH."
     )
 
 

@@ -83,7 +83,7 @@ class Process:
         # stderr, if the exit was the sandbox's failure and not the command's.
         self.end_all: Callable[[], object] = self.kill_group
         self.confirm: Callable[[str], None] = lambda errors: None
-        # One with a kernel of its own sets these two: how to see into it, and the limits that the command met.
+        # One with a kernel of its own sets these two: how to see into it, and the limits that were met.
         self.activity: Activity = activity
         self.problems: Callable[[], list[Problem]] = list
         # A session sets these two: its processes, and how to make a socket in its network.

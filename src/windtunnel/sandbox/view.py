@@ -85,6 +85,10 @@ class View:
     def forget_link(self, path: Path) -> None:
         del self._links[path]
 
+    def shown(self) -> frozenset[Path]:
+        """What was asked for read-only, also where a writable folder holds it."""
+        return frozenset(self._shown)
+
     def is_asked_for(self, path: Path) -> bool:
         return path in self._shown
 

@@ -131,7 +131,7 @@ class Channel:
             self.turn(STALLED_SECONDS)
 
     def turn(self, seconds: float | None = None) -> None:
-        """Wait for something to do, and do it. Older streams go first, and all before the other end's word."""
+        """Wait for something to do, and do it. Older streams go first, so that events keep their order."""
         poller, streams = select.poll(), list(self._streams.items())
         self._flush()
         poller.register(self._descriptor, select.POLLIN | select.POLLOUT * bool(self._unsent))

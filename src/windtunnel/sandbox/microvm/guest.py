@@ -68,6 +68,10 @@ class Guest:
         if line.encode() not in self._console:
             raise self.failure("stopped as it booted" if self._is_over else f"did not boot in {seconds:g} s")
 
+    def has_said(self, words: bytes) -> bool:
+        """Lately, on its console."""
+        return words in self._console
+
     def wake(self, seconds: float = PATIENCE_SECONDS) -> None:
         """Give it random bytes of its own and the time. From then on `channel` leads to its program."""
         self.channel.settimeout(seconds)

@@ -1,4 +1,4 @@
-"""The guest's network is loopback alone. It is laid out as the sandbox's is, and the relay acts it out there."""
+"""The guest's network is loopback alone. It is laid out as the sandbox's, where the relay acts it out."""
 
 import fcntl
 import socket
@@ -53,7 +53,7 @@ class GuestNetwork:
             self._name_server.sendmsg([theirs + answer[2:]], [source], 0, client)
 
     def _pass_handshakes(self) -> None:
-        """Those that the relay does not see for itself: the refused, and those with the agent's own servers."""
+        """Those that the relay does not see: the refused, and those with the agent's own servers."""
         with suppress(OSError):
             while packet := self._watcher.recv(80):
                 address, port, is_accepted = seen = inside.handshake_in(packet)

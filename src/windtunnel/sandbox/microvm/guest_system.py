@@ -10,9 +10,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-# The host's files come twice. CACHED is for what only this guest changes, and LIVE for the rest.
-CACHED, LIVE = TAGS = ("cached", "live")
-ROOT, DEVICES = f"/{CACHED}", "/devices"
+from windtunnel.sandbox.microvm.first import SHARES
+
+# The host's files come twice. CACHED is quicker, but misses the host's changes, and cannot write a new file
+# that is made read-only, as git's are.
+CACHED, LIVE = SHARES
+ROOT, DEVICES = "/root", "/devices"
 MS_NOSUID, MS_NODEV, MS_SYNCHRONOUS, MS_BIND, MS_MOVE, MS_REC = 2, 4, 16, 4096, 8192, 16384
 PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS = 24, 38
 MOST_DESCRIPTORS = 1 << 16
@@ -30,7 +33,7 @@ def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: st
 def prepare() -> None:
     os.umask(0)
     resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_DESCRIPTORS, MOST_DESCRIPTORS))
-    for folder in (ROOT, f"/{LIVE}", DEVICES):
+    for folder in (ROOT, f"/{CACHED}", f"/{LIVE}", DEVICES):
         os.makedirs(folder, exist_ok=True)
     _mount("tmpfs", DEVICES, "tmpfs", options="mode=755")
     for name, numbers in _NODES.items():
@@ -43,13 +46,12 @@ def prepare() -> None:
     _mount("devpts", f"{DEVICES}/pts", "devpts", options="newinstance,ptmxmode=0666,mode=620")
 
 
-def mount_files(live: Sequence[str], in_dev: Sequence[str]) -> None:
+def mount_files(shares: Sequence[tuple[str, str]], in_dev: Sequence[str]) -> None:
     """Every write reaches the host before it returns, so a guest can be killed at any moment."""
-    _mount(CACHED, ROOT, "9p", MS_NOSUID | MS_NODEV | MS_SYNCHRONOUS, f"{_9P},cache=loose")
-    if live:
-        _mount(LIVE, f"/{LIVE}", "9p", MS_NOSUID | MS_NODEV, f"{_9P},cache=mmap")
-    for path in live:
-        _mount(f"/{LIVE}{path}", ROOT + path, flags=MS_BIND)
+    _mount(CACHED, f"/{CACHED}", "9p", MS_NOSUID | MS_NODEV | MS_SYNCHRONOUS, f"{_9P},cache=loose")
+    _mount(LIVE, f"/{LIVE}", "9p", MS_NOSUID | MS_NODEV, f"{_9P},cache=mmap")
+    for path, share in shares:
+        _mount(f"/{share}{path}", ROOT + path, flags=MS_BIND)
     for path in in_dev:  # as a working folder in /dev/shm is
         place = DEVICES + path.removeprefix("/dev")
         if not os.path.exists(place):

@@ -49,7 +49,7 @@ class Agent:
             self._questions.append(details)
 
     def _start(self, order: dict[str, Any]) -> None:
-        guest_system.mount_files(order["live"], order["in_dev"])
+        guest_system.mount_files(order["shares"], order["in_dev"])
         self._network.serve(order["places"])
         (stdin, feed), (output, stdout), (errors, stderr) = os.pipe(), os.pipe(), os.pipe()
         self._channel.receive_into(STDIN, feed)

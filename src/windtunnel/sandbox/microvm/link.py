@@ -11,6 +11,7 @@ from typing import Any
 
 from windtunnel.core.call import Problem
 from windtunnel.core.errors import UsageError
+from windtunnel.core.wording import last_words
 from windtunnel.sandbox.microvm.relay import tell
 from windtunnel.shim.state import real_time
 
@@ -38,24 +39,29 @@ class Link:
             pass
         if "cannot" in self._news:
             raise OSError(self._news["cannot"][0], "")
-        self.confirm()
+        self._raise_its_failure()
         return bool(self._news)
 
-    def confirm(self) -> None:
-        """Raises UsageError if it was the machine that ended the run."""
-        if failure := self._last_word("failed"):
+    def confirm(self, errors: str) -> None:
+        """Raises UsageError unless the relay's exit status is the command's."""
+        self._raise_its_failure()
+        if not self._latest("ended"):
+            raise UsageError(f"the microVM's relay was lost ({last_words(errors) or 'it was killed'}).")
+
+    def _raise_its_failure(self) -> None:
+        for failure in self._latest("failed"):
             raise UsageError(failure)
 
     def problems(self) -> list[Problem]:
-        if not (why := self._last_word("exhausted")):
-            return []
-        return [Problem(code="over-limit", message=f"the agent was ended, as {why}.", fatal=False, gap=True)]
+        said = [("over-limit", f"the agent was ended, as {why}.") for why in self._latest("exhausted")]
+        said += [("unsupported", what) for what in self._latest("lacks")]
+        return [Problem(code=code, message=message) for code, message in said]
 
-    def _last_word(self, about: str) -> str:
+    def _latest(self, about: str) -> list[Any]:
         with self._lock:
             while self._listen(0):
                 pass
-        return str(self._news.get(about, [""])[0])
+        return self._news.get(about, [])
 
     def rest(self, pids: Iterable[int]) -> dict[str, bytes] | None:
         """What is on its way through the channel counts as work, and so does a question left unanswered."""

@@ -19,6 +19,11 @@ from windtunnel.sandbox.microvm.limits import DiskWatch, Limits
 LOOK_SECONDS = 0.1  # between two looks at the disk
 KILLED, FAILED = 137, 125
 MOST_MIRRORS = 250
+_REFUSED_A_SPECIAL_FILE = b"attempt to open special file"
+NO_SPECIAL_FILES = (
+    "this QEMU cannot make a Unix socket or a named pipe in a shared folder. Have it made in /dev/shm, as "
+    "TMPDIR=/dev/shm may do, or use a later QEMU."
+)
 
 
 class Relay:
@@ -29,6 +34,7 @@ class Relay:
         self._status: int | None = None
         self._has_started = False
         self._questions = b""
+        self._lacking: set[str] = set()
         self._mirrors: set[tuple[str, int]] = set()
         self._lookups = socket.socket(socket.AF_INET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
 
@@ -52,23 +58,37 @@ class Relay:
     def _serve(self) -> int:
         began = looked = time.monotonic()
         while self._status is None:
-            # Asleep while nothing moves would be kinder, but a write to a file does not pass through here.
             self._channel.turn(LOOK_SECONDS)
             if (now := time.monotonic()) - looked < LOOK_SECONDS:
                 continue
             looked = now
+            self._look_at_the_console()
             if self._disk.is_exhausted():
                 return self._exhausted("disk")
             if not self._has_started and now - began > PATIENCE_SECONDS:
                 raise self._guest.failure(f"did not start the command in {PATIENCE_SECONDS:g} s")
         self._channel.write_the_rest()
-        return self._exhausted("disk") if self._disk.is_exhausted() else self._status
+        if self._disk.is_exhausted():
+            return self._exhausted("disk")
+        self._guest.end()
+        self._look_at_the_console()
+        return self._status
+
+    def _look_at_the_console(self) -> None:
+        if self._guest.has_said(_REFUSED_A_SPECIAL_FILE):
+            self._lacks(NO_SPECIAL_FILES)
+
+    def _lacks(self, what: str) -> None:
+        """The agent met something that bubblewrap has and we have not, so what it did next proves nothing."""
+        if what not in self._lacking:
+            self._lacking.add(what)
+            tell(self._control, "lacks", *sorted(self._lacking))
+            _say(what)
 
     def _exhausted(self, which: str) -> int:
         self._guest.end()
         tell(self._control, "exhausted", why := self._limits.exhausted(which))
-        os.set_blocking(2, True)
-        os.write(2, f"windtunnel: {why}\n".encode())
+        _say(why)
         return KILLED
 
     def _hear(self, note: list[Any]) -> None:
@@ -87,6 +107,8 @@ class Relay:
             case ["handshake", str(address), int(port), bool(is_accepted)]:
                 if not self._plan["online"]:
                     _shake_hands(address, port, is_accepted)
+                elif not (is_accepted or address.startswith("127.")):
+                    self._lacks(f"a microVM does not carry connections to port {port} of other machines.")
             case ["seen", int(number), question, seen, moved]:
                 for port, address in seen if question == "listening" and self._plan["serves"] else ():
                     self._mirror(address, port)
@@ -126,6 +148,11 @@ def _shake_hands(address: str, port: int, is_accepted: bool) -> None:
         client.connect((address, port))
 
 
+def _say(text: str) -> None:
+    with suppress(OSError):
+        os.write(2, f"windtunnel: {text}\n".encode())
+
+
 def tell(control: socket.socket, *items: object) -> None:
     control.sendall(json.dumps(items).encode() + b"\n")
 
@@ -138,7 +165,8 @@ def main(descriptor: int) -> int:
             [plan] = json.loads(lines.readline())
         try:
             with Guest(plan["qemu"]) as guest:
-                return Relay(control, guest, plan).run()
+                tell(control, "ended", status := Relay(control, guest, plan).run())
+                return status
         except NoAnswer as error:
             tell(control, "failed", str(error))
             return FAILED

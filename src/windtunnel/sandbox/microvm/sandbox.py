@@ -19,6 +19,8 @@ from windtunnel.core.errors import UsageError
 from windtunnel.core.files import OUR_CODE
 from windtunnel.sandbox import software
 from windtunnel.sandbox.bubblewrap import Bubblewrap, check_program, explain, no_interpreter
+from windtunnel.sandbox.changes import is_installed
+from windtunnel.sandbox.microvm.guest_system import CACHED, LIVE
 from windtunnel.sandbox.microvm.link import Link
 from windtunnel.sandbox.microvm.machine import KVM, Machine
 from windtunnel.sandbox.network import WEB_PORTS
@@ -66,8 +68,7 @@ class MicroVM:
                     raise UsageError(explain(process.complaint()))
             except OSError as error:
                 raise _cannot_run(spawn.command[0], error.errno or 0) from None
-            process.activity, process.problems = link, link.problems
-            process.confirm = lambda errors: link.confirm()
+            process.activity, process.problems, process.confirm = link, link.problems, link.confirm
             yield process
 
     def _relay(self, spawn: Spawn, snapshot: Path, control: int) -> Spawn:
@@ -105,7 +106,7 @@ class MicroVM:
             "group": os.getgid(),
             "hostname": HOSTNAME,
             "places": places,
-            "live": [str(each.target) for each in writable if _is_shared(each, spawn)],
+            "shares": _shares(spawn.view),
             "in_dev": [str(each.target) for each in mounts if each.target.is_relative_to("/dev")],
         }
         return {
@@ -118,11 +119,15 @@ class MicroVM:
         }
 
 
-def _is_shared(mount: Mount, spawn: Spawn) -> bool:
-    """Whether the host may change it while the guest runs."""
-    if mount.source is None or mount.layers:
-        return False
-    return not (spawn.run and mount.source.is_relative_to(spawn.run.workspace.scratch))
+def _shares(view: View) -> list[tuple[str, str]]:
+    """Outermost first, the places from which on files come in the other way. Software is cached."""
+    wanted = {each.target: LIVE if each.writable or not each.source else CACHED for each in view.mounts()}
+    wanted = {each: CACHED for each in view.shown() if is_installed(each) and view.shows(each)} | wanted
+    shares = {Path("/"): CACHED}
+    for path, share in sorted(wanted.items()):
+        if share != next(shares[each] for each in (*path.parents, Path("/")) if each in shares):
+            shares[path] = share
+    return [(str(path), share) for path, share in shares.items()]
 
 
 @cache
