@@ -12,6 +12,7 @@ import pytest
 
 from tests.sandbox.conftest import OLD_BUBBLEWRAP, processes_with
 from tests.support.gateway import eventually, output_of
+from tests.support.machines import SNAPSHOTS
 from windtunnel.sandbox import network
 from windtunnel.sandbox.choice import choose
 from windtunnel.sandbox.container import Container
@@ -71,10 +72,11 @@ def test_auto_falls_back_and_says_why_but_a_named_sandbox_does_not(home, tmp_pat
 
 
 def test_doctor_says_what_works_and_how_to_mend_the_rest(bwrap):
-    done = windtunnel("doctor", WINDTUNNEL_ENGINE="no-such-engine")
+    done = windtunnel("doctor", WINDTUNNEL_ENGINE="no-such-engine", XDG_CACHE_HOME=SNAPSHOTS)
     assert (done.returncode, "auto sandboxes the agent" in done.stdout) == (0, True)
     bare = windtunnel("doctor", PATH="/nowhere").stdout
     assert all(each in bare for each in ("apt install bubblewrap", "apt install podman", "not sandboxed"))
+    assert "apt install qemu-system-x86" in bare
 
 
 @pytest.mark.parametrize(

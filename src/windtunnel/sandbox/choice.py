@@ -19,7 +19,12 @@ from windtunnel.transports.listener import Listener
 class Choice(NamedTuple):
     sandbox: Sandbox
     why_not: str = ""  # why it is not sandboxed
-    warning: str = ""
+
+    @property
+    def warning(self) -> str:
+        """A line for the user, if it is an emulated machine."""
+        machine = getattr(self.sandbox, "machine", None)
+        return machine.slowness if machine else ""
 
 
 def choose(
@@ -40,7 +45,7 @@ def choose(
             raise UsageError(f"--{for_microvm[0]} is for --sandbox microvm, not {other}.")
         kind = "microvm"
     if kind == "microvm":
-        return _working_microvm(limits, kernel)
+        return Choice(_working_microvm(limits, kernel))
     if kind == "none":
         return Choice(Unsandboxed(), "--sandbox none was given.")
     if image is not None:
@@ -55,7 +60,7 @@ def choose(
         raise
 
 
-def _working_microvm(limits: dict[str, int], kernel: Path | None) -> Choice:
+def _working_microvm(limits: dict[str, int], kernel: Path | None) -> Sandbox:
     """It boots now if it must, so that no run's time goes on that, and no worker does it."""
     from windtunnel.sandbox.microvm import machine
     from windtunnel.sandbox.microvm.limits import Limits
@@ -67,7 +72,7 @@ def _working_microvm(limits: dict[str, int], kernel: Path | None) -> Choice:
     except UsageError as error:
         raise UsageError(f"a microVM's QEMU runs in bubblewrap, and {error}") from None
     found.snapshot(PROGRAM)
-    return Choice(MicroVM(around, found), warning=found.slowness)
+    return MicroVM(around, found)
 
 
 def _working_bubblewrap() -> bubblewrap.Bubblewrap:

@@ -70,7 +70,7 @@ class Machine:
         return [Path(self.qemu), *(prefix / each for each in ("lib", "share/qemu", "share/seabios"))]
 
     def snapshot(self, program: str) -> Path:
-        """The folder of a guest that has imported the module `program`. See first.py for what that must do."""
+        """The folder of a guest that has imported the module `program`. See first.py for what that does."""
         words = [*self._command(Path(), Path()), initramfs.digest_for(program), program, _host()]
         files = (Path(self.qemu), self.kernel.image, *self.kernel.drivers)
         key = b"\0".join([*map(os.fsencode, words), *map(initramfs.stamp, files)])
