@@ -1,13 +1,17 @@
 #!/usr/bin/env bash
-# QEMU and a kernel for the microVM. The static busybox and bubblewrap come from sandbox.sh.
+# QEMU and a kernel for the microVM. Bubblewrap comes from sandbox.sh.
 set -euo pipefail
 [[ $(uname -m) == x86_64 ]] || exit 0
 
 has_kernel() { compgen -G '/lib/modules/*/kernel/fs/9p/9p.ko*' >/dev/null; }
-command -v qemu-system-x86_64 >/dev/null && has_kernel && exit 0
-apt-get update -qq
-if ! command -v qemu-system-x86_64 >/dev/null; then
-    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends qemu-system-x86
+packages=()
+command -v qemu-system-x86_64 >/dev/null || packages+=(qemu-system-x86)
+command -v zstd >/dev/null || packages+=(zstd)
+if ((${#packages[@]})) || ! has_kernel; then
+    apt-get update -qq
+fi
+if ((${#packages[@]})); then
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${packages[@]}"
 fi
 if ! has_kernel; then
     # Unpacked and not installed, which would build an initramfs and change how this machine boots.

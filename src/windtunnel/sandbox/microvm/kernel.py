@@ -52,13 +52,14 @@ def find(named: Path | None = None) -> Kernel:
     if named is not None:
         return _examine(named.absolute(), is_named=True)
     images = [*ROOT.glob("boot/vmlinuz-*"), *ROOT.glob("lib/modules/*/vmlinuz")]
-    images.sort(key=lambda path: [int(each) for each in re.findall(r"\d+", str(path))], reverse=True)
-    refusals = []
-    for image in images:
+    usable, refusals = [], []
+    for image in sorted(images, reverse=True):
         try:
-            return _examine(image, is_named=False)
+            usable.append(_examine(image, is_named=False))
         except UsageError as error:
             refusals.append(error)
+    if usable:
+        return max(usable, key=lambda each: [*map(int, re.findall(r"\d+", each.version))])
     raise refusals[0] if refusals else UsageError(f"a microVM needs a kernel, and /boot has none. {INSTALL}")
 
 

@@ -1,0 +1,64 @@
+import os
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from windtunnel.sandbox.microvm.limits import DiskWatch, parse_size
+
+MEGABYTE = bytes(range(256)) * 4096
+
+
+@pytest.mark.parametrize(
+    ("text", "size", "printed"),
+    [
+        ("512M", 512 << 20, "512M"),
+        ("1.5g", 1536 << 20, "1536M"),
+        ("2 GiB", 2 << 30, "2G"),
+        (".1K", 1024, "1K"),
+    ],
+)
+def test_sizes(text, size, printed):
+    assert (parse_size(text), str(parse_size(text))) == (size, printed)
+
+
+@pytest.mark.parametrize("text", ["", "512", "G", "0M", "-1G", "1e9M", "infG", "1.2.3G", "9" * 400 + "G"])
+def test_what_is_no_size(text):
+    with pytest.raises(ValueError, match="as in 512M"):
+        parse_size(text)
+
+
+@settings(derandomize=True, max_examples=100, database=None, deadline=None)
+@given(st.from_regex(r"[1-9]\d{0,5}(\.\d{1,3})?[KMGT]", fullmatch=True))
+def test_a_size_prints_as_it_can_be_typed(text):
+    assert parse_size(str(size := parse_size(text))) == size
+
+
+@pytest.fixture
+def watch(tmp_path):
+    """This process stands for QEMU."""
+    (tmp_path / "old").write_bytes(MEGABYTE * 4)
+    time.sleep(0.05)
+    return DiskWatch(os.getpid(), [str(tmp_path), str(tmp_path / "inner")], 3 << 20)
+
+
+def test_new_files_count_together_and_once(watch, tmp_path):
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/a").write_bytes(MEGABYTE * 2)
+    assert not watch.is_exhausted()
+    (tmp_path / "b").write_bytes(MEGABYTE * 2)
+    assert watch.is_exhausted()
+
+
+def test_space_that_is_freed_can_be_used_again(watch, tmp_path):
+    for _ in range(5):
+        (tmp_path / "a").write_bytes(MEGABYTE)
+        assert not watch.is_exhausted()
+
+
+def test_a_deleted_file_counts_while_it_is_open(watch, tmp_path):
+    with open(tmp_path / "a", "wb", buffering=0) as file:
+        os.unlink(file.name)
+        file.write(MEGABYTE * 4)
+        assert watch.is_exhausted()
