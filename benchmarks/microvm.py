@@ -24,7 +24,7 @@ ROUNDS = 3
 AGENT = """
 from urllib.request import Request, urlopen
 
-urlopen(Request("https://api.stripe.com/v1/charges", headers={"Authorization": "Bearer sk_test_example"}))
+urlopen(Request("https://api.stripe.com/v1/balance", headers={"Authorization": "Bearer sk_test_example"}))
 """
 
 

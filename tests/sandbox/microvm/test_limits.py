@@ -30,9 +30,9 @@ def test_what_is_no_size(text):
 
 
 @settings(derandomize=True, max_examples=100, database=None, deadline=None)
-@given(st.from_regex(r"[1-9]\d{0,5}(\.\d{1,3})?[KMGT]", fullmatch=True))
-def test_a_size_prints_as_it_can_be_typed(text):
-    assert parse_size(str(size := parse_size(text))) == size
+@given(st.integers(1, 10**7), st.sampled_from("KMGT"))
+def test_a_size_prints_as_it_can_be_typed(hundredths, unit):
+    assert parse_size(str(size := parse_size(f"{hundredths / 100}{unit}"))) == size
 
 
 @pytest.fixture

@@ -18,6 +18,8 @@ from windtunnel.core.files import cache_folder
 from windtunnel.sandbox.janitor import Janitor
 from windtunnel.sandbox.microvm.first import BOOTED
 from windtunnel.sandbox.microvm.guest import PATIENCE_SECONDS, Guest
+from windtunnel.sandbox.processes import command_to_end
+from windtunnel.shim.children import RUN_VARIABLE
 
 MOST_KEPT = 4
 IN_USE_SECONDS = 600  # one that a run asked for so lately is kept, however many there are
@@ -71,20 +73,25 @@ def save(boot_command: Sequence[str], state: Path) -> None:
     """It is saved while it runs, so that a restored one runs with no word from us. Raises NoAnswer."""
     ours, theirs = socket.socketpair()
     monitor = ["-chardev", f"socket,id=monitor,fd={theirs.fileno()}", "-mon", "monitor,mode=control"]
-    with ours, theirs, Janitor() as janitor, Guest([*boot_command, *monitor], [theirs.fileno()]) as guest:
-        janitor.first_run(["kill", "-s", "KILL", str(guest.qemu.pid)])
-        theirs.close()
-        ours.settimeout(PATIENCE_SECONDS)
-        try:
+    mark = os.urandom(12).hex()
+    command = [
+        shutil.which("env", path=os.defpath) or "env",
+        f"{RUN_VARIABLE}={mark}",
+        *boot_command,
+        *monitor,
+    ]
+    with ours, theirs, Janitor() as janitor:
+        janitor.first_run(command_to_end(mark))  # if we are killed
+        with Guest(command, [theirs.fileno()]) as guest:
+            theirs.close()
+            ours.settimeout(PATIENCE_SECONDS)
             guest.await_line(BOOTED, PATIENCE_SECONDS)
-            _migrate(ours, state)
-        except OSError as error:
-            raise UsageError(
-                str(guest.failure(f"could not be saved in {state.parents[1]} ({error})"))
-            ) from None
-        finally:
-            guest.qemu.kill()
-            janitor.first_run([])  # its number may soon be another's
+            try:
+                _migrate(ours, state)
+            except OSError as error:
+                failure = guest.failure(f"could not be saved in {state.parents[1]} ({error})")
+                raise UsageError(str(failure)) from None
+        janitor.first_run([])
 
 
 def _migrate(monitor: socket.socket, state: Path) -> None:
