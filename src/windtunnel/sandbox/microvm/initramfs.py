@@ -19,7 +19,9 @@ from windtunnel.core.wording import last_words
 from windtunnel.sandbox.microvm import first
 
 # The kernel gives the first process the words that it does not know as variables, and those after -- too.
-ARGUMENTS = "PYTHONHOME=/python PYTHONPATH=/python LD_LIBRARY_PATH=/lib -- -S -X utf8 /start.py"
+ARGUMENTS = (
+    "PYTHONHOME=/python PYTHONPATH=/python LD_LIBRARY_PATH=/lib LD_ORIGIN_PATH=/lib -- -S -X utf8 /start.py"
+)
 _LIST_MODULES = """
 import sys
 sys.path.append(sys.argv[1])
@@ -45,7 +47,9 @@ def files_for(program: str) -> Mapping[str, Path]:
             files[place + Path(file).suffix] = Path(file)
     binaries = [python, *(str(file) for file in files.values() if file.suffix == ".so")]
     for name, file in _LIBRARY.findall(_ask("ldd", *binaries)):
-        files[os.path.join("/lib", name or file)] = Path(file)
+        # The loader is asked for by its path, and the library of uv's Python as $ORIGIN/../lib/NAME.
+        asked = (name or file).rpartition("/../lib/")[2]
+        files[os.path.join("/lib", asked)] = Path(file)
     return files
 
 
