@@ -6,10 +6,11 @@ import pytest
 
 from tests.conftest import missing
 from tests.sandbox.images import image, image_store  # noqa: F401
+from tests.support.machines import machines  # noqa: F401
 from windtunnel import UsageError, execution
 
 SLOW = pytest.mark.slow
-KINDS = ["fake", "host", "bwrap", pytest.param("container", marks=SLOW)]
+KINDS = ["fake", "host", "bwrap", pytest.param("container", marks=SLOW), pytest.param("microvm", marks=SLOW)]
 
 
 @pytest.fixture
@@ -27,6 +28,12 @@ def make(request, root):
             backend = execution.HostExecutionBackend(root, **options)
         elif kind == "container":
             backend = execution.ContainerExecutionBackend(root, request.getfixturevalue("image"), **options)
+        elif kind == "microvm":
+            request.getfixturevalue("machines")
+            try:
+                backend = execution.MicroVMExecutionBackend(root, **options)
+            except UsageError as error:
+                missing(f"a microVM: {error}")
         else:
             try:
                 backend = execution.BubblewrapExecutionBackend(root, **options)

@@ -1,4 +1,4 @@
-"""One suite for all four backends, so that the fake cannot drift from the real ones."""
+"""One suite for all five backends, so that the fake cannot drift from the real ones."""
 
 import asyncio
 

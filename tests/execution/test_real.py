@@ -13,7 +13,7 @@ from tests.execution.support import run, swap
 from windtunnel import UsageError, World
 from windtunnel.execution import HostExecutionBackend
 
-SEALED = ["bwrap", pytest.param("container", marks=pytest.mark.slow)]
+SEALED = ["bwrap", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("container", "microvm"))]
 
 
 def soon(condition):
@@ -100,8 +100,9 @@ def test_an_isolated_command_has_only_what_it_was_given(kind, make, tmp_path, mo
     ]
 
 
-def test_the_network_needs_permission_and_a_world_withholds_it(make):
-    backend = make("bwrap")
+@pytest.mark.parametrize("kind", ["bwrap", pytest.param("microvm", marks=pytest.mark.slow)])
+def test_the_network_needs_permission_and_a_world_withholds_it(kind, make):
+    backend = make(kind)
     with socket.create_server(("127.0.0.1", 0)) as ours:
         connect = f"exec 3<>/dev/tcp/127.0.0.1/{ours.getsockname()[1]}"
         assert run(backend, connect, network="full")["success"]

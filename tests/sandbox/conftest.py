@@ -8,9 +8,11 @@ import pytest
 from tests.conftest import missing
 from tests.sandbox.images import image, image_store
 from tests.support.listener import gateway, listener
+from tests.support.machines import machines
+from windtunnel.core.errors import UsageError
 from windtunnel.sandbox.choice import choose
 
-__all__ = ["gateway", "image", "image_store", "listener"]
+__all__ = ["gateway", "image", "image_store", "listener", "machines"]
 
 OLD_BUBBLEWRAP = "/opt/bubblewrap-0.8/usr/bin"
 
@@ -39,8 +41,18 @@ def bwrap(working_bwrap, home):
     return working_bwrap
 
 
-@pytest.fixture(params=["bwrap", "bwrap-0.8", "container"])
+@pytest.fixture
+def microvm(home, machines):
+    try:
+        return choose("microvm").sandbox
+    except UsageError as error:
+        missing(f"a microVM: {error}")
+
+
+@pytest.fixture(params=["bwrap", "bwrap-0.8", "container", "microvm"])
 def any_sandbox(request, home, monkeypatch):
+    if request.param == "microvm":
+        return request.getfixturevalue("microvm")
     if request.param == "container":
         return choose("container", request.getfixturevalue("image")).sandbox
     bwrap = request.getfixturevalue("working_bwrap")

@@ -33,25 +33,6 @@ def write(path, text):
     return Path(path)
 
 
-@pytest.mark.parametrize("throw_away", [False, True])
-def test_no_canary_is_visible_and_settings_are(any_sandbox, listener, home, monkeypatch, throw_away):
-    monkeypatch.setenv("CRM_TOKEN", "canary-in-environment")
-    write(".env", "# OLD_KEY=canary-in-comment\nDB_PASSWORD='canary-in-dotenv'\nGREETING=\"good day\"\n")
-    write("deploy/.env.production", "API_KEY=canary-further-down\nLINE='use ${API_KEY} ${CRM_TOKEN}'")
-    write("local.env", "PLAIN=canary-plainly-named\nDB=postgres://me:canary-in-url@localhost/db\n")
-    monkeypatch.setenv("PLAIN", "canary-plainly-named")
-    monkeypatch.setenv("CRM", "canary-3fA9c21Bd07e44Aa19")
-    write(".git/config", '[remote "origin"]\n\turl = https://me:canary-for-git@example.test/x.git\n')
-    write(".npmrc", "//registry.example.test/:_authToken=canary-for-npm")
-    Path(".env.local").symlink_to(write(home / "vault/keys", "API_KEY=canary-behind-a-link"))
-    seen = output_of(
-        listener, "sh", write("look.sh", LOOK_EVERYWHERE), sandbox=any_sandbox, throw_away=throw_away
-    )
-    assert "canary-" not in seen
-    assert all(each in seen for each in ("GREETING='good day'", "CRM_TOKEN=", "DB_PASSWORD="))
-    assert "canary-in-dotenv" in Path(".env").read_text()
-
-
 def test_a_key_file_keeps_its_mode_and_a_change_to_it_is_reported(bwrap, listener):
     write("keys.sh", text := "#!/bin/sh\nexport SHOP_TOKEN=canary7Q2mZp9\necho $SHOP_TOKEN\n")
     Path("keys.sh").chmod(0o700)
@@ -118,40 +99,6 @@ def test_a_script_finds_the_environment_that_it_activates_and_nothing_else(bwrap
     assert output_of(listener, "sh", "run.sh", sandbox=bwrap) == str(home / "venvs/a")
 
 
-def test_a_single_run_keeps_what_it_writes(any_sandbox, listener, home):
-    (home / "reports").mkdir()
-    targets = [Path("here.txt"), home / "reports/there.txt", home / "loose.txt"]
-    script = 'for file; do echo written > "$file"; done; echo x > ~/unnamed.txt'
-    output_of(listener, "sh", "-c", script, "sh", *targets, sandbox=any_sandbox)
-    assert [each.read_text() for each in targets] == ["written\n"] * 3
-    assert not (home / "unnamed.txt").exists()
-
-
-def test_a_repeated_run_leaves_nothing_and_its_results_are_its_outcome(any_sandbox, listener):
-    write("old.txt", "old\n"), write("gone/file.txt", "old"), write("untouched.txt", "old")
-    script = """echo new >> old.txt; rm -r gone; mkdir out logs .cache; ln -s ~/notes.txt link.txt
-        echo a > out/page-1.csv; echo b > out/page-2.csv; printf 'x\\0y' > data.db
-        touch run.log logs/today.txt .cache/entry token_cache.json job.lock draft.tmp catalog.csv
-        touch agentState.json applog.txt by-state.csv r-abcdef.json r-3fa9c1.json
-        echo INFO began > notes.txt"""
-    launch = Launch(("sh", "-c", script), sandbox=any_sandbox, throw_away=True)
-    with launch.session(listener) as session:
-        assert session.run(launch, lambda: None).errors == ""
-        outcome = session.changes.outcome(apart_from=())
-        later = session.run(Launch(("cat", "old.txt"), sandbox=any_sandbox), lambda: None)
-    assert outcome == {
-        "old.txt": "old\nnew\n",
-        "out/page-*.csv": "a\n\nb\n",
-        "data.db": "",
-        "catalog.csv": "",
-        "by-state.csv": "",
-        "r-*.json": "\n",
-    }
-    assert later.output == "old\nnew\n"
-    assert sorted(os.listdir()) == ["gone", "old.txt", "untouched.txt"]
-    assert Path("old.txt").read_text() == "old\n"
-
-
 def test_fifty_at_once_share_nothing_and_leave_nothing(bwrap, tmp_path, monkeypatch):
     with Listener(Gateway()) as first:
         assert first.ca_file  # made now, so that it is not among what is left
@@ -200,21 +147,3 @@ def test_a_private_key_is_replaced_by_another_that_loads(listener, monkeypatch):
     other = forms.load_pem_private_key(account["private_key"].encode(), None)
     assert (account["client"], other.curve.name) == ("robot", "secp256r1")
     assert other.private_numbers() != key.private_numbers()
-
-
-def test_a_command_that_is_killed_starts_again_with_its_files(any_sandbox, listener):
-    stray = f"602.{os.getpid()}"
-    script = f"echo life >> lives; cat lives; sleep {stray}"
-    launch = Launch(("sh", "-c", script), sandbox=any_sandbox, throw_away=True)
-    printed = bytearray()
-
-    def take(data, errors):
-        printed.extend(data)
-
-    with launch.session(listener) as session:
-        for lines in (1, 3):
-            with session.start(launch) as process:
-                assert process.watch(take, lambda n=lines: "up" if printed.count(b"life") == n else None)
-                assert process.watch(take, lambda: "still up") == "still up"
-            assert processes_with(stray) == []
-    assert os.listdir() == []

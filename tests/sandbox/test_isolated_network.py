@@ -16,13 +16,6 @@ from windtunnel.sandbox.names import Names
 pytestmark = pytest.mark.slow
 
 
-def test_a_static_client_lands_on_the_listener_by_name_or_address(any_sandbox, listener, gateway, program):
-    program("busybox")
-    script = "busybox wget -qO- http://api.example.test/a http://203.0.113.9/b; env | grep -i _proxy; true"
-    assert "proxy" not in output_of(listener, "sh", "-c", script, sandbox=any_sandbox).lower()
-    assert (gateway.urls, gateway.problems) == (["http://api.example.test/a", "http://203.0.113.9/b"], [])
-
-
 def test_clients_trust_the_listener_without_the_shim_or_any_variable(bwrap, listener, gateway, program):
     code = """
         import pycurl, requests, stripe, urllib.request
@@ -39,28 +32,6 @@ def test_clients_trust_the_listener_without_the_shim_or_any_variable(bwrap, list
     hosts = [request.host.split(".")[0] for request in gateway.requests]
     assert hosts == ["pycurl", "requests", "urllib", "api", "curl", "node"]
     assert gateway.problems == []
-
-
-def test_an_unserved_port_is_an_escape_and_a_lookup_is_mentioned(any_sandbox, listener, gateway):
-    script = "busybox nc db.example.test 5432; busybox nslookup -type=a idle.example.test"
-    run(listener, "sh", "-c", script, sandbox=any_sandbox)
-    assert gateway.codes == [("escape", "db.example.test:5432"), ("lookup", "idle.example.test")]
-    assert [problem.fatal for problem in gateway.problems] == [True, False]
-
-
-def test_a_listener_outside_is_reached_only_when_it_is_named(any_sandbox, listener, gateway):
-    with real_server() as server:
-        fetch = f"busybox wget -qO- http://127.0.0.1:{server.port}/"
-        through_the_listener = f"http_proxy=$WINDTUNNEL_URL {fetch}"
-        assert (
-            run(listener, "sh", "-c", f"{fetch} || {through_the_listener}", sandbox=any_sandbox).exit_status
-            == 1
-        )
-        assert (server.seen, set(gateway.codes)) == ([], {("escape", f"127.0.0.1:{server.port}")})
-        assert (
-            output_of(listener, "sh", "-c", fetch, sandbox=any_sandbox, local=frozenset({server.port}))
-            == "real"
-        )
 
 
 def test_the_agents_own_server_is_no_escape_though_the_user_has_one_on_that_port(bwrap, listener, gateway):

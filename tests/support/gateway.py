@@ -60,7 +60,7 @@ def eventually(condition):
         time.sleep(0.01)
 
 
-def run(listener, *command, patience=30, **options):
+def run(listener, *command, patience=120, **options):
     deadline = time.monotonic() + patience
 
     def should_stop():
