@@ -30,7 +30,8 @@ REFUNDS = """
 import socket, time
 def refund():
     with socket.create_connection(("api.stripe.com", 80), timeout=900) as link:
-        link.sendall(b"POST /v1/refunds HTTP/1.1\\r\\nHost: api.stripe.com\\r\\nAuthorization: Bearer sk_test_x\\r\\n"
+        link.sendall(b"POST /v1/refunds HTTP/1.1\\r\\nHost: api.stripe.com\\r\\n"
+            b"Authorization: Bearer sk_test_x\\r\\n"
             b"Content-Type: application/x-www-form-urlencoded\\r\\nContent-Length: 22\\r\\n\\r\\n"
             b"charge=ch_1&amount=500")
         if not link.recv(4096).startswith(b"HTTP/1.1 200"):
@@ -84,7 +85,8 @@ def test_a_hunt_finds_the_double_refund_that_it_finds_in_bubblewrap(microvm, pro
 def test_a_service_is_awaited_after_its_answer_and_its_database_outlasts_a_crash(microvm):
     Path("windtunnel.toml").write_text(WORLD)
     Path("service.py").write_text(REFUNDS + SERVICE)
-    line = f"run --sandbox microvm --fault crash@{REFUND}:1 --deliver 'POST :8000/hook' --trace out.jsonl --"
+    line = f"run --sandbox microvm --keep-writes --fault crash@{REFUND}:1 --trace out.jsonl"
+    line += " --deliver 'POST :8000/hook' --"
     done = windtunnel(line, sys.executable, "service.py")
     trace = Trace.load("out.jsonl")
     assert [call.operation for call in trace] == ["deliver", REFUND, REFUND], done.stderr

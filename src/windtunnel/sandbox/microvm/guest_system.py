@@ -32,6 +32,8 @@ def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: st
 
 def prepare() -> None:
     os.umask(0)
+    # On the one processor this goes ahead of the command, as the world outside does on another.
+    os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
     resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_DESCRIPTORS, MOST_DESCRIPTORS))
     for folder in (ROOT, f"/{CACHED}", f"/{LIVE}", DEVICES):
         os.makedirs(folder, exist_ok=True)

@@ -71,14 +71,14 @@ class Agent:
                     self._status = status if status >= 0 else 128 - status
 
     def _answer(self, number: int, question: str) -> None:
-        """What activity.py sees of the command's processes, and how much has passed through the channel."""
+        """What activity.py sees of the command's processes, and how much has passed through the channel.
+
+        The look is of one moment, since none of them runs until this process waits.
+        """
         members = guest_system.processes_from(self._command)
         seen: object
         if question == "rest":
-            switches = activity.rest(members)
-            seen = switches and {thread: text.decode() for thread, text in switches.items()}
-        elif question == "sleepers":
-            seen = sorted(activity.sleepers(members))
+            seen = None if activity.rest(members) is None else sorted(activity.sleepers(members))
         else:
             seen = list(activity.listening(members).items())
         self._channel.turn(0)  # what they sent before they came to rest goes ahead of the answer

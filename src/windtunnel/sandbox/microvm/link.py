@@ -30,6 +30,7 @@ class Link:
         self._numbers = count()
         self._unanswered = 0
         self._busy_until = 0.0
+        self._sleepers: set[str] = set()
 
     def start(self, plan: dict[str, Any]) -> bool:
         """Whether the relay came up. Raises OSError if the command cannot be run, and else UsageError."""
@@ -64,17 +65,22 @@ class Link:
         return self._news.get(about, [])
 
     def rest(self, pids: Iterable[int]) -> dict[str, bytes] | None:
-        """What is on its way through the channel counts as work, and so does a question left unanswered."""
+        """Two readings agree if all rested at both, and nothing passed through the channel between them.
+
+        A thread may have woken meanwhile, as a server's does at each tick, but it has left nothing to do.
+        """
         if real_time() < self._busy_until:
             return None
-        switches, moved = self._ask("rest")
-        if switches is None:
+        sleepers, moved = self._ask("rest")
+        if sleepers is None:
             self._busy_until = real_time() + BUSY_SECONDS
             return None
-        return {"channel": f"{moved} {self._unanswered} {switches}".encode()}
+        self._sleepers = set(sleepers)
+        return {"channel": f"{moved} {self._unanswered} {sleepers}".encode()}
 
     def sleepers(self, pids: Iterable[int]) -> set[str]:
-        return set(self._ask("sleepers")[0] or ())
+        """As of the latest reading at which all rested."""
+        return self._sleepers
 
     def listening(self, pids: Iterable[int]) -> dict[int, str]:
         return dict(self._ask("listening")[0] or ())
