@@ -76,6 +76,8 @@ class Channel:
 
     def __init__(self, descriptor: int, first: int, on_note: Callable[[list[Any]], object]) -> None:
         self.moved = 0  # counts what streams do: where two readings agree, nothing passed between them
+        self.sent = 0  # those of them that were sent from this end
+        self.is_paused = False  # what comes from the other end waits
         self.readers: dict[int, Callable[[], object]] = {}  # what else to wait for, by descriptor
         self._descriptor = descriptor
         self._numbers = count(first, 2)
@@ -87,6 +89,16 @@ class Channel:
 
     def note(self, *items: object) -> None:
         self._send(NOTE, 0, json.dumps(items).encode())
+
+    def datagram(self, *items: object) -> None:
+        """A note that the agent's processes sent or await, and so counts as a stream's frames do."""
+        self.note(*items)
+        self.moved += 1
+        self.sent += 1
+
+    def resume(self) -> None:
+        self.is_paused = False
+        self._take(b"")
 
     def send_from(self, number: int, descriptor: int) -> None:
         self._streams[number] = _Stream(descriptor, reads=True, writes=False, link=None)
@@ -134,7 +146,9 @@ class Channel:
         """Wait for something to do, and do it. Older streams go first, so that events keep their order."""
         poller, streams = select.poll(), list(self._streams.items())
         self._flush()
-        poller.register(self._descriptor, select.POLLIN | select.POLLOUT * bool(self._unsent))
+        poller.register(
+            self._descriptor, select.POLLIN * (not self.is_paused) | select.POLLOUT * bool(self._unsent)
+        )
         for descriptor in self.readers:
             poller.register(descriptor, select.POLLIN)
         for _, each in streams:
@@ -151,12 +165,13 @@ class Channel:
         for descriptor, read in list(self.readers.items()):
             if descriptor in ready:
                 read()
-        if ready.get(self._descriptor, select.POLLOUT) != select.POLLOUT:
+        if ready.get(self._descriptor, select.POLLOUT) != select.POLLOUT and not self.is_paused:
             self._receive()
         self._flush()
 
     def _send(self, kind: int, number: int, body: bytes = b"") -> None:
         self.moved += kind != NOTE
+        self.sent += kind != NOTE
         self._unsent += frame(kind, number, body)
 
     def _flush(self) -> None:
@@ -177,12 +192,17 @@ class Channel:
             data = b""
         if not data:
             raise Broken("it has gone")
+        self._take(data)
+
+    def _take(self, data: bytes) -> None:
         try:
             for kind, number, body in self._frames.take(data):
                 if kind == NOTE:
                     self._on_note(json.loads(body))
                 else:
                     self._act(kind, number, body)
+                if self.is_paused:
+                    return
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
             raise Broken("what came makes no sense") from error
 

@@ -41,8 +41,7 @@ class GuestNetwork:
                 query, extras, _, client = self._name_server.recvmsg(4096, socket.CMSG_SPACE(12))
                 ours, asked = (next(self._numbers) & 0xFFFF).to_bytes(2, "big"), extras[0][2][8:12]
                 self._askers[ours] = query[:2], asked, client
-                self._channel.moved += 1
-                self._channel.note("lookup", socket.inet_ntoa(asked), (ours + query[2:]).hex())
+                self._channel.datagram("lookup", socket.inet_ntoa(asked), (ours + query[2:]).hex())
 
     def answer(self, text: str) -> None:
         answer = bytes.fromhex(text)

@@ -17,6 +17,7 @@ from windtunnel.sandbox.microvm.guest import PATIENCE_SECONDS, Guest, NoAnswer
 from windtunnel.sandbox.microvm.limits import DiskWatch, Limits
 
 LOOK_SECONDS = 0.1  # between two looks at the disk
+HELD_SECONDS = 0.1
 KILLED, FAILED = 137, 125
 MOST_MIRRORS = 250
 _REFUSED_A_SPECIAL_FILE = b"attempt to open special file"
@@ -24,6 +25,38 @@ NO_SPECIAL_FILES = (
     "this QEMU cannot make a Unix socket or a named pipe in a shared folder. Have it made in /dev/shm, as "
     "TMPDIR=/dev/shm may do, or use a later QEMU."
 )
+
+
+class Rest:
+    """Asks the guest whether its processes rest, and if they do, holds that moment for a while.
+
+    A slow guest that polls may never rest for as long as it takes to ask it twice. So what it does next waits
+    in the channel, as if it had happened later, and until the world stirs we give its answer again.
+    """
+
+    def __init__(self, channel: Channel, control: socket.socket) -> None:
+        self._channel, self._control = channel, control
+        self._asked = (-1, 0)  # the latest question, and how much had been sent before it
+        self._answer: tuple[object, str] = (None, "")
+        self._moved, self._until = 0, 0.0
+
+    def ask(self, number: int) -> None:
+        if self._channel.is_paused and self._channel.moved == self._moved:
+            tell(self._control, "seen", number, *self._answer)
+        else:
+            self._asked = number, self._channel.sent
+            self._channel.note("question", number, "rest")
+
+    def hear(self, number: int, sleepers: object, moved: object) -> None:
+        channel = self._channel
+        self._answer = sleepers, f"{moved} {channel.moved}"
+        tell(self._control, "seen", number, *self._answer)
+        if sleepers is not None and self._asked == (number, channel.sent):
+            channel.is_paused, self._moved, self._until = True, channel.moved, time.monotonic() + HELD_SECONDS
+
+    def let_go_if_due(self) -> None:
+        if self._channel.is_paused and (self._channel.moved != self._moved or time.monotonic() > self._until):
+            self._channel.resume()
 
 
 class Relay:
@@ -42,6 +75,7 @@ class Relay:
         """Gives the agent's exit status. Raises NoAnswer."""
         self._guest.wake()
         self._channel = channel = Channel(self._guest.channel.fileno(), HOSTS_FIRST, self._hear)
+        self._rest = Rest(channel, self._control)
         channel.readers[self._control.fileno()] = self._pass_questions
         channel.readers[self._lookups.fileno()] = self._pass_lookup
         channel.note("order", self._plan["order"])
@@ -59,6 +93,7 @@ class Relay:
         began = looked = time.monotonic()
         while self._status is None:
             self._channel.turn(LOOK_SECONDS)
+            self._rest.let_go_if_due()
             if (now := time.monotonic()) - looked < LOOK_SECONDS:
                 continue
             looked = now
@@ -109,10 +144,12 @@ class Relay:
                     _shake_hands(address, port, is_accepted)
                 elif not (is_accepted or address.startswith("127.")):
                     self._lacks(f"a microVM does not carry connections to port {port} of other machines.")
-            case ["seen", int(number), question, seen, moved]:
-                for port, address in seen if question == "listening" and self._plan["serves"] else ():
+            case ["seen", int(number), "rest", sleepers, moved]:
+                self._rest.hear(number, sleepers, moved)
+            case ["seen", int(number), "listening", ports, _]:
+                for port, address in ports if self._plan["serves"] else ():
                     self._mirror(address, port)
-                tell(self._control, "seen", number, seen, f"{moved} {self._channel.moved}")
+                tell(self._control, "seen", number, ports, "")
             case _:
                 raise Broken("what came makes no sense")
 
@@ -126,15 +163,17 @@ class Relay:
 
     def _pass_lookup(self) -> None:
         with suppress(OSError):
-            self._channel.note("lookup", self._lookups.recv(4096).hex())
-            self._channel.moved += 1
+            self._channel.datagram("lookup", self._lookups.recv(4096).hex())
 
     def _pass_questions(self) -> None:
         if not (data := self._control.recv(4096)):
             raise SystemExit(KILLED)
         *lines, self._questions = (self._questions + data).split(b"\n")
-        for line in lines:
-            self._channel.note("question", *json.loads(line))
+        for number, question in map(json.loads, lines):
+            if question == "rest":
+                self._rest.ask(number)
+            else:
+                self._channel.note("question", number, question)
 
 
 def _shake_hands(address: str, port: int, is_accepted: bool) -> None:

@@ -81,8 +81,8 @@ class MicroVM:
             (root := spawn.run.workspace.scratch / f"root-{os.urandom(4).hex()}").mkdir()
             for place in (GUEST, GUESTS_OWN):
                 view.mount(Mount(root, place, writable=True))
-        for place in ("proc", "dev"):
-            view.mount(Mount(None, GUEST / place))
+        for name in ("proc", "dev"):
+            view.mount(Mount(None, GUEST / name))
         view.include(spawn.view, GUEST)
         python = os.path.realpath(sys.executable)
         command = [python, "-I", "-S", "-c", _RELAY, str(OUR_CODE.parent), str(control)]
@@ -135,7 +135,7 @@ def _own_software(machine: Machine) -> View:
     view = software.system_view()
     libraries = filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
     installed = (os.path.join(sys.base_prefix, each) for each in ("lib", "lib64"))
-    for path in (sys.executable, *installed, *libraries, OUR_CODE, *machine.files()):
+    for path in (*map(Path, [sys.executable, *installed, *libraries]), OUR_CODE, *machine.files()):
         view.show(path)
     return view
 
