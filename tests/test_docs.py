@@ -72,6 +72,8 @@ def test_examples_run(page, tmp_path, program, request):
         program("curl")
     if "--sandbox bwrap" in commands and (why_not := choose("auto").why_not):
         missing(f"bubblewrap: {why_not}")
+    if "--sandbox microvm" in commands:
+        program("qemu-system-x86_64")
     shutil.copytree(ROOT / "examples", tmp_path / "examples", symlinks=True)
     for number, (language, title, text) in enumerate(FENCE.findall(page.read_text())):
         if title:
