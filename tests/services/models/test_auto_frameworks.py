@@ -63,7 +63,8 @@ def test_tasks_trials_and_the_marker_have_it(project):
         "if __name__ == '__main__':\n    print(run())\n"
     )
     (project.folder / "test_loop.py").write_text(
-        "import pytest, loop\n@pytest.mark.world(allow=['plans-left'])\n@pytest.mark.hunt(model='auto', budget=4)\n"
+        "import pytest, loop\n@pytest.mark.world(allow=['plans-left'])\n"
+        "@pytest.mark.hunt(model='auto', budget=4)\n"
         "def test_it(world):\n    assert loop.run() == 'Done.'\n"
     )
     assert "1 passed" in project.run("pytest -q -p no:cacheprovider test_loop.py", 0)
