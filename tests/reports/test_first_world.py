@@ -22,5 +22,5 @@ def test_values_stay_values_and_words_stay_comments(values, words):
     words += "\nseed = 1\r\x7f"
     task = Table(("tasks", "job"), {"command": [words]})
     tables = [Table(("services", words), values, words), Table(("routes",), values, several=True)]
-    found = Discovery(Proposal(tables, [(words, "a host")], [words]), {}, [], 1, True)
+    found = Discovery(Proposal(tables, [(words, "a host")], [words]), {}, [], False, 1, True)
     assert tomllib.loads(world_file(found, task)) == settings_of([task, *tables])

@@ -84,7 +84,7 @@ def test_the_libraries_have_the_private_names_and_every_patch_its_target(listene
 
 
 def test_the_list_holds_every_private_name_that_the_shim_uses():
-    used, own = set(), {"_windtunnel"}
+    used, own = set(), {"_windtunnel", "_windtunnel_timers"}
     for path in [*Path(shim.__file__).parent.rglob("*.py"), Path(redirect.__file__)]:
         for node in ast.walk(ast.parse(path.read_text())):
             match node:

@@ -149,11 +149,10 @@ def _frames(awaited: Any) -> list[Any]:
     while True:
         if type(awaited).__name__ in ("async_generator_asend", "async_generator_athrow"):
             awaited = gc.get_referents(awaited)[0]  # its generator, for which it has no attribute
-        kind = "ag" if hasattr(awaited, "ag_frame") else "cr"
-        if (frame := getattr(awaited, f"{kind}_frame", None)) is None:
+        if (frame := getattr(awaited, "cr_frame", None) or getattr(awaited, "ag_frame", None)) is None:
             return frames
         frames.append(frame)
-        awaited = getattr(awaited, f"{kind}_await", None)
+        awaited = awaited.ag_await if hasattr(awaited, "ag_await") else getattr(awaited, "cr_await", None)
 
 
 def _package(namespace: dict[str, Any]) -> str:
