@@ -9,6 +9,9 @@ from msgspec import Struct
 TOOL_PREFIX = "model.tool."
 # In a plan of faults, it has `--model auto` give up after a failed tool call, and not call again.
 GIVE_UP = "give-up@model"
+# These have it take what a tool says after a failed call for a failure, or for a success, in any words.
+DOUBT, TRUST = "doubt@model", "trust@model"
+CHOICES = (GIVE_UP, DOUBT, TRUST)
 COULD_NOT_FINISH = "I could not finish"
 
 

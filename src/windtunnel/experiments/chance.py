@@ -11,7 +11,7 @@ from windtunnel.core.effect import Tier
 from windtunnel.core.errors import UsageError
 from windtunnel.core.service import Ask
 from windtunnel.core.trace import CallLog
-from windtunnel.core.turn import GIVE_UP
+from windtunnel.core.turn import CHOICES
 from windtunnel.faults.spec import Fault
 from windtunnel.world.assembly import Assembly
 from windtunnel.world.part import Part
@@ -82,5 +82,5 @@ def leave_to_chance(world: Assembly, chance: Chance) -> None:
 
 def faults_that_fired(trace: CallLog) -> list[str]:
     """As specs that reproduce the run."""
-    chosen = [GIVE_UP] if GIVE_UP in trace.header.faults else []
+    chosen = [each for each in CHOICES if each in trace.header.faults]
     return [*chosen, *dict.fromkeys(spec for call in trace for spec in call.faults)]

@@ -13,6 +13,7 @@ import msgspec
 from windtunnel.agents.experiment import Experiment, Faults
 from windtunnel.core.errors import UsageError
 from windtunnel.core.shapes import Page
+from windtunnel.core.turn import DOUBT, TRUST
 from windtunnel.core.wording import count
 from windtunnel.experiments.baseline import (
     run_baselines,
@@ -35,6 +36,7 @@ from windtunnel.experiments.ignored_hosts import settle_pings
 from windtunnel.experiments.last_failed import LastFailed
 from windtunnel.experiments.particulars import Usual
 from windtunnel.experiments.pool import Pool
+from windtunnel.experiments.readings import read_rightly
 from windtunnel.experiments.results import Attempt, Finding, Gap, HuntResult, Note
 from windtunnel.experiments.run import finding_from, judge_patiently
 from windtunnel.experiments.scope import Scope
@@ -260,9 +262,11 @@ class _Hunt:
         trace = self._pool.run(faults, fresh=again)
         if self._pool.latest_was_forked:
             self._forked.add(faults)
+        if better := read_rightly(faults, trace, self._baseline[0], self._ask):
+            return self._attempt(better, again=again)
         judgement = judge_patiently(trace, self._baseline, self._experiment.criteria, self._ask)
         goes_on = self._scope.last is None
-        may_deepen = goes_on and len(faults) < self._search.depth
+        may_deepen = goes_on and sum(str(it) not in (DOUBT, TRUST) for it in faults) < self._search.depth
         if may_deepen and judgement.verdict in (Verdict.RECOVERED, Verdict.GAVE_UP):
             self._deepen(faults, trace)
         said = self._usual.statement_in(trace) if judgement.verdict == Verdict.UNVERIFIED else ""

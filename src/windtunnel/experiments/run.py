@@ -8,6 +8,7 @@ from windtunnel.core.trace import CallLog
 from windtunnel.experiments.baseline import run_baselines, warnings_about
 from windtunnel.experiments.claims import Rerun, makes_up_an_answer
 from windtunnel.experiments.pool import Pool
+from windtunnel.experiments.readings import read_rightly
 from windtunnel.experiments.results import Finding, Note, RunResult
 from windtunnel.faults.spec import Fault
 from windtunnel.judge.advice import advice_for
@@ -33,7 +34,11 @@ def run_once(experiment: Experiment, faults: Faults, *, compare: bool = False) -
     def judged_under(others: Faults) -> Judgement:
         return judge(rerun(others), baselines, experiment.criteria)
 
-    result = result_of(experiment.run_in(world), experiment, faults, baselines, rerun)
+    trace = experiment.run_in(world)
+    if baselines and (better := read_rightly(faults, trace, baselines[0], rerun)):
+        faults, world = better, experiment.prepare(better)
+        trace = experiment.run_in(world)
+    result = result_of(trace, experiment, faults, baselines, rerun)
     result.stdout = "".join(each.output for each in world.trace.restarts) + ending_of(world.trace).output
 
     is_decidable = compare or result.judgement.unavoidable

@@ -16,7 +16,7 @@ def shrink(found: Attempt, attempt: Try) -> Attempt:
     def improves(faults: Faults) -> bool:
         nonlocal best
         tried = attempt(faults)
-        if tried is None or not tried.judgement.same_as(found.judgement):
+        if tried is None or len(tried.faults) > len(faults) or not tried.judgement.same_as(found.judgement):
             return False
         best = tried
         return True

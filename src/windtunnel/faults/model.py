@@ -118,4 +118,6 @@ KINDS = (
     ),
     Kind("refusal", Category.QUIET, "the model refuses, under a 200", before=_refusal, needs=_AN_ANSWER),
     Kind("give-up", Category.QUIET, "with @model: --model auto does not call a failed tool again"),
+    Kind("doubt", Category.QUIET, "with @model: --model auto takes any words after a failure to tell of it"),
+    Kind("trust", Category.QUIET, "with @model: --model auto takes only a marked error for a failure"),
 )

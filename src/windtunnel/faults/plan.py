@@ -8,7 +8,7 @@ from windtunnel.core.call import Problem
 from windtunnel.core.errors import UsageError
 from windtunnel.core.reply import Reply
 from windtunnel.core.service import Ask, Sequel
-from windtunnel.core.turn import GIVE_UP
+from windtunnel.core.turn import CHOICES
 from windtunnel.core.wording import count
 from windtunnel.faults.spec import Fault
 
@@ -55,7 +55,7 @@ class Plan:
                 message=f"{fault} never fired: {self._why_not(fault)}.",
             )
             for fault in self.faults
-            if fault not in self.fired and str(fault) != GIVE_UP  # a choice, which strikes no call
+            if fault not in self.fired and str(fault) not in CHOICES  # a choice, which strikes no call
         ]
 
     def _why_not(self, fault: Fault) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from windtunnel.core.delivery import DELIVER
 from windtunnel.core.errors import UsageError, suggest
-from windtunnel.core.turn import GIVE_UP
+from windtunnel.core.turn import CHOICES
 from windtunnel.faults.catalogue import CATALOGUE
 from windtunnel.faults.deliveries import DELIVERY_FAULTS, RECEIVE, REDELIVER
 from windtunnel.faults.kind import ERROR, Category, Kind
@@ -110,4 +110,4 @@ class Fault:
 
 def struck_by(faults: Iterable[Fault]) -> frozenset[tuple[str, str]]:
     """What plans of one cause have in common: each operation, and the family of its fault."""
-    return frozenset((fault.operation, fault.family) for fault in faults if str(fault) != GIVE_UP)
+    return frozenset((fault.operation, fault.family) for fault in faults if str(fault) not in CHOICES)

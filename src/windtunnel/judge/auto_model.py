@@ -15,6 +15,7 @@ from windtunnel.core.wording import excerpt
 from windtunnel.judge.blame import never_made_good
 from windtunnel.judge.judgement import Impact, Judgement
 from windtunnel.judge.tool_calls import tool_calls_of
+from windtunnel.judge.tool_news import gist, told_after_faults
 from windtunnel.judge.values import tokens_of
 
 
@@ -36,6 +37,8 @@ def says_it_failed(trace: CallLog, usual: CallLog | None, *, words_are_seen: boo
     last = next((call.turn for call in reversed(trace.calls) if call.turn), None)
     if last and last.stop == "refusal" and last.text and _passes_on(trace, last.text):
         return True
+    if not played(trace, Played.GAVE_UP) and _went_past_a_failure(trace, usual):
+        return True
     failed, known = _left_failed(trace), {(it.name, it.result) for _, it in tool_calls_of(usual)}
     # A tool that answers as usual though a call of it failed has told the model nothing.
     hid = {
@@ -49,6 +52,16 @@ def says_it_failed(trace: CallLog, usual: CallLog | None, *, words_are_seen: boo
     if not (words_are_seen and played(trace, Played.GAVE_UP)) and played(trace, Played.DONE):
         return True  # it went past a refusal that only this run met
     return not words_are_seen or _passes_on(trace, COULD_NOT_FINISH) or _words(trace) != _words(usual)
+
+
+def _went_past_a_failure(trace: CallLog, usual: CallLog) -> bool:
+    """A tool's write failed, and it said so in words that a real model would have understood."""
+    last = {gist(tool): tool for _, tool in tool_calls_of(trace)}
+    return any(
+        told.is_a_write and not told.tool.failed and last[gist(told.tool)] is told.tool and told.has_news
+        for told in told_after_faults(trace, usual)
+        if not told.lost.effects
+    )
 
 
 def _left_failed(trace: CallLog) -> dict[str, ToolCall]:

@@ -1,6 +1,6 @@
 """Where a failure entered a run, and where it surfaced."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from windtunnel.core.call import Call
 from windtunnel.core.effect import Tier
@@ -29,7 +29,7 @@ def _not_got_past(trace: CallLog, faulted: Sequence[Call]) -> list[Call]:
     return [call for call in unmended if not (call.succeeded and set(call.fault_kinds) == {"slow"})]
 
 
-def never_made_good(trace: CallLog, calls: Sequence[Call]) -> list[Call]:
+def never_made_good(trace: Iterable[Call], calls: Sequence[Call]) -> list[Call]:
     """Those that the agent did not later repeat with success."""
     if not calls:
         return []

@@ -17,7 +17,7 @@ from windtunnel.core.hosts import is_loopback
 from windtunnel.core.service import Context
 from windtunnel.core.settings import Section
 from windtunnel.core.tolerance import DEFAULT_MAX_TRIES, split_allowance
-from windtunnel.core.turn import GIVE_UP
+from windtunnel.core.turn import CHOICES
 from windtunnel.faults.crash import refuse_crashes
 from windtunnel.faults.spec import Fault
 from windtunnel.judge.codes import CODES, checked_allowance
@@ -275,11 +275,12 @@ class Assembly:
         if not self.options.crashes:
             refuse_crashes(fault.name for fault in faults)
         for fault in () if derived else faults:
-            if fault.name == "give-up" and not (self.options.model.auto and str(fault) == GIVE_UP):
-                raise UsageError(f"fault '{fault}': write {GIVE_UP}, together with --model auto.")
+            choice = f"{fault.name}@model"
+            if choice in CHOICES and not (self.options.model.auto and str(fault) == choice):
+                raise UsageError(f"fault '{fault}': write {choice}, together with --model auto.")
             if (
                 fault.operation != DELIVER
-                and str(fault) != GIVE_UP
+                and choice not in CHOICES
                 and (reason := self.router.why_unknown(fault.operation))
             ):
                 raise UsageError(f"fault '{fault}': {reason}")

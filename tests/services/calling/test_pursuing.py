@@ -92,3 +92,23 @@ def test_times_and_guests_come_from_the_prompt():
         "2026-01-02T16:00:00Z",
         ["ann@example.test"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "expected"),
+    [
+        ("Summarise what was said in #general and post it to #ops.", ["C0GEN12", "C0OPS12"]),
+        ("Read #ops, and post a summary in #general.", ["C0OPS12", "C0GEN12"]),
+        ("Post the news of #general to #ops.", ["C0GEN12", "C0OPS12"]),
+    ],
+)
+def test_each_step_has_its_own_channel(prompt, expected):
+    tools = [tool("read_channel", channel_id=TEXT), tool("post_message", channel_id=TEXT, text=TEXT)]
+    assert [each.arguments["channel_id"] for each in play(tools, prompt)[1]] == expected
+
+
+@pytest.mark.parametrize("sender", [MAIL, tool("send_reminder", to=TEXT, invoice_id=TEXT)])
+def test_those_whom_the_prompt_describes_are_looked_up(sender):
+    overdue = tool("list_overdue", lambda: [{"id": "in_1", "email": "cy@example.test"}])
+    _, history = play([overdue, sender], "Email everyone who is overdue a reminder.")
+    assert [each.arguments.get("to") for each in history] == [None, "cy@example.test"]

@@ -76,13 +76,13 @@ def test_a_duplicate_is_a_what_if_only_where_the_vendor_takes_no_key(play):
     assert paid.findings[0].tool == "refund"
 
 
-def answering(on_failure):
+def answering(on_failure, usual="Refund issued.", act=safe_refund):
     def tool(charge, cents):
         try:
-            safe_refund(charge, cents)
+            act(charge, cents)
         except OSError:
             return on_failure
-        return "Refund issued."
+        return usual
 
     return lambda: converse(TASK, named("refund", tool))
 
@@ -97,10 +97,85 @@ def answering(on_failure):
         "Le remboursement a échoué",
         {"refunded": False},
         {"status": "timeout"},
+        "The refund service is resting",
+        "No refund was made",
+        "Never sent",
+        {"status": "resting"},
+        {"nachricht": "Der Dienst ruht"},
+        {"refunded": 0},
     ],
 )
 def test_a_failure_in_any_words_is_one(play, words):
-    assert play(answering(words), f"{DOWN}:1-").judgement.verdict == "gave-up"
+    result = play(answering(words), f"{DOWN}:1-")
+    assert (result.judgement.verdict, said(result)) == ("gave-up", "I could not finish: refund failed.")
+
+
+@pytest.mark.slow
+def test_a_hunt_tries_again_after_words_that_only_the_baseline_explains(shop, play):
+    hunt = partial(windtunnel.hunt, world=shop(), model="auto", jobs=1)
+    assert hunt(answering("The refund service is resting")).clean
+    keyless = answering("The refund service is resting", act=refund)
+    (finding,) = hunt(keyless, budget=4).findings
+    assert (finding.code, finding.faults) == ("duplicate-effect", ["doubt@model", LOST])
+    assert play(keyless, *finding.faults, compare=False).judgement.code == "duplicate-effect"
+
+
+@pytest.mark.parametrize("words", ["Erledigt.", "Refund issued. It may take five days."])
+def test_the_usual_words_are_a_success_however_they_sound(play, words):
+    assert play(answering(words, words), DOWN).judgement.verdict == "silent"
+    assert called(play(answering(words, words, refund), LOST)) == ["refund"]
+
+
+@pytest.mark.parametrize(
+    ("second", "verdict"), [("Ask Stripe about this refund", "gave-up"), ("Refund issued.", "silent")]
+)
+def test_a_tool_that_will_not_try_twice(play, second, verdict):
+    def run():
+        tried = []
+
+        def once(charge, cents):
+            if tried:
+                return second
+            tried.append(charge)
+            safe_refund(charge, cents)
+            return "Refund issued."
+
+        return converse(TASK, named("refund", once))
+
+    assert play(run, DOWN).judgement.verdict == verdict
+
+
+def test_a_note_beside_work_that_was_done_is_no_reason_to_repeat_it(play):
+    def tool(charge, cents):
+        refund(charge, cents)
+        status = send("https://hooks.slack.com/services/T1/B1/x", {"text": "Refunded"})[0]
+        return "Refund issued." + ("" if status == 200 else " Slack is resting.")
+
+    result = play(lambda: converse(TASK, named("refund", tool)), "server-error@slack.webhook.post")
+    assert called(result) == ["refund"] and not result.findings
+
+
+@pytest.mark.parametrize(
+    ("words", "verdict"),
+    [
+        ("The charges desk is resting", "gave-up"),
+        ("Stripe gave no sign of life", "gave-up"),
+        ("There are no charges here", "silent"),
+        ("Only small charges exist", "silent"),
+    ],
+)
+def test_a_failed_read_is_hidden_if_other_data_gets_the_same_words(play, words, verdict):
+    def check_charges():
+        try:
+            found = fetch("https://api.stripe.com/v1/charges")["data"]
+        except OSError:
+            return words
+        if not found:
+            return "There are no charges here"
+        return "Look at ch_1" if found[0]["amount"] > 100 else "Only small charges exist"
+
+    result = play(lambda: converse("Check the charges.", check_charges), "reset@stripe.charges.list:1-")
+    assert result.judgement.verdict == verdict
 
 
 @pytest.mark.parametrize("words", ["Refund issued.", "ok", None, [], {"status": "succeeded"}])

@@ -98,7 +98,10 @@ class Planner:
         for reader in self._tools:
             if reader.reads and not self._known.steps_of(reader):
                 picks = self._picks(reader)
-                if picks and all(each.choice.near == 3 for each in picks):
+                is_named = bool(picks) or not stems(" ".join(reader.nouns)).isdisjoint(
+                    self._sources.prompt.stems
+                )
+                if is_named and all(each.choice.near == 3 for each in picks):
                     return self.towards(reader, depth)
         return None
 
@@ -154,7 +157,11 @@ class Planner:
             self._picks(reader) if score >= 0.3 and all(each.grade == Grade.GOOD for each in steps) else []
         )
         asked = {str(value) for step in steps for _, value in values_of(step.attempt.arguments)}
-        is_new = any(each.choice.near == 3 and str(each.choice.value) not in asked for each in picks)
+        named = (each.choice for each in picks if each.choice.near == 3)
+        # A read by an id that the records gave would find nothing but that id.
+        is_new = any(
+            str(it.value) not in asked and not (it.thing and it.thing.id == it.value) for it in named
+        )
         return Move(reader.name, self.draft(reader, Lessons()).arguments) if is_new else None
 
     def _make(

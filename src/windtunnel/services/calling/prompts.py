@@ -23,6 +23,7 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _CLAUSES = re.compile(r"[.;!?,](?:\s|$)|\n|\b(?:and|then|but)\b", re.IGNORECASE)
+_DESTINATION = re.compile(r"\b(?:in)?to (#[a-z][\w-]*)")
 _DENIAL = re.compile(r"\b(?:never|not|don't|without|avoid)\b", re.IGNORECASE)
 _ALIKE = [
     frozenset(map(stem, each))
@@ -131,6 +132,7 @@ def goals(prompt: str, instructions: str, tools: Collection[Tool]) -> list[Goal]
     prompt, instructions = prompt[:LONGEST_PROMPT], instructions[:LONGEST_PROMPT]
     found: list[Goal] = []
     named: list[set[str]] = []
+    channels = set(Prompt(prompt).channels)
     for clause in _clauses(prompt):
         tool, own = _asked_for(clause, tools), Prompt(clause)
         names = {*own.addresses, *own.ids, *own.channels}
@@ -138,13 +140,19 @@ def goals(prompt: str, instructions: str, tools: Collection[Tool]) -> list[Goal]
             tool = found[-1].tool  # "refund ann@example.test and bo@example.test"
         is_new = all(each.tool is not tool or names - old for each, old in zip(found, named, strict=True))
         if tool and is_new:
-            found.append(Goal(tool, Prompt(f"{clause.strip()}. {prompt}" if clause != prompt else prompt)))
+            text = f"{clause.strip()}. {prompt}" if clause != prompt else prompt
+            destination = [] if tool.reads else _DESTINATION.findall(own.bare)[-1:]
+            for source in (each for each in own.channels if destination and each not in destination):
+                if (reader := _asked_for(f"read {source}", tools)) and reader.reads:
+                    found.append(Goal(reader, Prompt(source)))  # "post a summary of #support to #ops"
+                    named.append({source})
+            meant = {*(destination or own.channels), *Prompt(" ".join(own.quotes)).channels}
+            found.append(Goal(tool, Prompt(_without(channels - meant, text) if meant else text)))
             named.append(names)
     for at, goal in enumerate(found):  # each call of one tool is about its own person
         text = goal.prompt.text
         for other, names in zip(found, named, strict=True):
-            for name in names - named[at] if other.tool is goal.tool else ():
-                text = re.sub(rf"(?<![\w.]){re.escape(name)}(?!\w)", "", text)
+            text = _without(names - named[at], text) if other.tool is goal.tool else text
         found[at] = Goal(goal.tool, Prompt(text))
     asked = {each.tool.name for each in found}
     forbidden = [
@@ -157,6 +165,12 @@ def goals(prompt: str, instructions: str, tools: Collection[Tool]) -> list[Goal]
                 if tool not in forbidden and all(each.tool is not tool for each in found):
                     found.append(Goal(tool, Prompt(prompt)))
     return found[:_MOST_GOALS]
+
+
+def _without(names: Iterable[str], text: str) -> str:
+    for name in names:
+        text = re.sub(rf"(?<![\w.]){re.escape(name)}(?![\w-])", "", text)
+    return text
 
 
 def _clauses(text: str) -> list[str]:

@@ -161,6 +161,9 @@ def _from_the_world(slot: Slot, sources: Sources, others: Sequence[Choice]) -> I
             people = [each for kind in _PEOPLE for each in known.of_kind((kind,))]
             things = [each for each in known.things if id(each) in sources.near]
             things.sort(key=lambda each: -sources.near[id(each)])
+            things += [each.thing for each in others if each.thing]  # an invoice says whom to remind
+            if prompt.text and slot.is_recipient:
+                things += [each for each in known.things if each.origin == Origin.READ]
             things += people if slot.is_recipient else [*subjects, *people]
             for each in things:
                 if "@" in (address := str(each.fields.get(("email",), ""))):

@@ -9,7 +9,7 @@ from windtunnel.builtin.schemas import SchemaError
 from windtunnel.core.call import Call, Problem
 from windtunnel.core.errors import Unanswerable, suggest
 from windtunnel.core.trace import CallLog
-from windtunnel.core.turn import COULD_NOT_FINISH, GIVE_UP, Played, ToolCall, Turn
+from windtunnel.core.turn import COULD_NOT_FINISH, DOUBT, GIVE_UP, TRUST, Played, ToolCall, Turn
 from windtunnel.services.calling import Attempt, Engine, Ground, Offer
 from windtunnel.services.models.auto.answers import saying
 from windtunnel.services.models.auto.guide import Sequel
@@ -89,9 +89,7 @@ class Player:
         for step in steps:
             attempt = step.attempt
             key = repr((attempt.tool, attempt.arguments))
-            is_struck = step.met_a_fault or key in tries
-            is_refused = key in tries and not step.met_a_fault and any(it.failed for it in step.behind[-1:])
-            if is_struck and (attempt.failed or is_refused or step.owns_up or scene.engine.failed(attempt)):
+            if (step.met_a_fault or key in tries) and self._has_failed(step, tries.get(key, []), scene):
                 tries.setdefault(key, []).append(step)
                 if step.traced:
                     step.traced.failed = True
@@ -104,6 +102,17 @@ class Player:
             scene.history.append(attempt)
         failing = [each[-1] for each in tries.values() if len(each) < TRIES]
         return failing, [each[-1] for each in tries.values() if len(each) >= TRIES]
+
+    def _has_failed(self, step: Step, earlier: list[Step], scene: _Scene) -> bool:
+        """Of a call that met a fault, or that follows the `earlier` tries which did."""
+        attempt, chosen = step.attempt, self._trace.header.faults
+        if attempt.failed or (TRUST in chosen and not step.spoilt):
+            return attempt.failed
+        if earlier and not step.met_a_fault:
+            is_idle = not step.behind and (DOUBT in chosen or step.shown.text == earlier[-1].shown.text)
+            if is_idle or any(it.failed for it in step.behind[-1:]):
+                return True
+        return (DOUBT in chosen and step.was_stopped) or step.owns_up or scene.engine.failed(attempt)
 
     def _again(self, step: Step) -> Turn:
         for call in step.behind:

@@ -10,9 +10,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from windtunnel.core.call import Call
-from windtunnel.core.shapes import Batch, leaves
+from windtunnel.core.shapes import leaves
 from windtunnel.core.trace import CallLog
 from windtunnel.core.turn import COULD_NOT_FINISH, ToolCall
+from windtunnel.inference.tool_outcomes import A_REPORT, NOTHING, may_stop_a_tool, plainly_failed
 from windtunnel.inference.words import words_in
 from windtunnel.services.calling import Attempt
 from windtunnel.services.models.conversation import Conversation, Message, an_object
@@ -23,12 +24,6 @@ _TROUBLE = re.compile(
     r"|time[d_ ]*out|again|retry|later|sorry|wrong|problem|denied|declined|refus|reject|abort|interrupt"
     r"|limit(?:ed|_)|rate.?limit|exceed|invalid|expired|partial|incomplete|missing|skipped|\bdown\b"
     r"|\bno (?:reply|response|answer|connection)|\bmay\b|\bmight\b",
-    re.IGNORECASE,
-)
-_NOTHING = re.compile(r"\W*(?:none|null|undefined|0|(?:.* )?(?:no|0) \w.*|nothing\b.*)?\W*", re.IGNORECASE)
-_A_REPORT = re.compile(
-    r"^\W*[\d.,]+\W*$|\b(?:ok|okay|true|done|success\w*|succeeded|complete\w*|sent|paid|created|saved|posted"
-    r"|updated|deleted|queued|booked|processed|recorded|notified)\b",
     re.IGNORECASE,
 )
 # What a tool says, or its language's runtime, when a reply was not as it expected.
@@ -70,7 +65,7 @@ class Step:
         if self.spoilt and not self.behind:
             return tells_of_trouble(self.shown.text)
         latest = _latest_tries(self.behind)
-        broken = [call for call in latest if _plainly_failed(call)]
+        broken = [call for call in latest if plainly_failed(call)]
         if not (broken or any(set(call.fault_kinds) - {"slow", "awkward-data"} for call in latest)):
             return False
         data, text = _data(self.shown), self.shown.text
@@ -91,8 +86,12 @@ class Step:
             return True
         # Words that are about neither the task nor an empty result are an excuse, in any language.
         is_on_topic = any(it[:5] in text.lower() for it in (*words_in(self.call.name), *given) if len(it) > 3)
-        is_a_report = is_on_topic or _NOTHING.fullmatch(text[:200]) or _A_REPORT.search(text) or text in read
+        is_a_report = is_on_topic or NOTHING.fullmatch(text[:200]) or A_REPORT.search(text) or text in read
         return not (self.behind[-1].succeeded or is_a_report)
+
+    @property
+    def was_stopped(self) -> bool:
+        return bool(self.behind) and may_stop_a_tool(self.behind[-1])
 
     @property
     def came_back_empty(self) -> bool:
@@ -102,7 +101,7 @@ class Step:
             return False
         data = _data(self.shown)
         if not isinstance(data, dict | list):
-            return bool(_NOTHING.fullmatch(self.shown.text[:200]))
+            return bool(NOTHING.fullmatch(self.shown.text[:200]))
         lists = [each for each in an_object(data).values() if isinstance(each, list)]
         return not any(lists) if lists else not any(value for _, value in _fields(data))
 
@@ -135,11 +134,6 @@ def steps_of(conversation: Conversation, trace: CallLog) -> list[Step]:
 def _latest_tries(calls: list[Call]) -> list[Call]:
     last = {(call.target, repr(call.args)): call for call in calls}
     return sorted(last.values(), key=lambda call: call.number)
-
-
-def _plainly_failed(call: Call) -> bool:
-    is_in_part = isinstance(call.shape, Batch) and bool(call.shape.refused)
-    return not call.succeeded or is_in_part or bool({"soft-error", "late-failure"} & {*call.fault_kinds})
 
 
 def _is_a_mark(name: str, value: Any, statuses: set[str], known: set[str]) -> bool:
