@@ -113,6 +113,7 @@ def test_dropped_cut_and_timed_out_calls_fail_the_same_way_again(server, tape, r
             with pytest.raises(TimeoutError):
                 get(f"{server.url}/slow", timeout=0.2)
     assert cut.value.partial == b"seven.."
+    assert "stall" in tape.read_text().splitlines()[-2]
 
 
 @pytest.mark.slow

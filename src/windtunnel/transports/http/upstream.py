@@ -67,7 +67,7 @@ class Fetch:
         if self._socket is not None:
             with suppress(OSError):
                 socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
-        self._finish(self._answer(DeliveryFailure.DROP))
+        self._finish(self._answer(DeliveryFailure.STALL))  # the host has not hung up: we have
 
     def _finish(self, answer: Reply) -> None:
         if self in self._listener.fetches:
