@@ -22,7 +22,8 @@ pytestmark = pytest.mark.slow
 
 # A checkout under /tmp is shown too, and its packages have the word in them.
 LOOK_EVERYWHERE = """
-find "$HOME" /tmp /proc/[0-9]*/environ -name site-packages -prune -o -type f -exec grep -sa "canary[-]" {} +
+find "$HOME" /tmp /proc/[0-9]*/environ -name site-packages -prune -o -path '*/src/windtunnel' -prune \\
+    -o -type f -exec grep -sa "canary[-]" {} +
 cat .env; env
 """
 

@@ -69,7 +69,7 @@ def test_a_repeated_run_leaves_nothing_and_its_results_are_its_outcome(any_sandb
 
 def test_a_command_that_is_killed_starts_again_with_its_files(any_sandbox, listener):
     stray = f"602.{os.getpid()}"
-    script = f"echo life >> lives; cat lives; sleep {stray}"
+    script = f"echo life >> lives; echo life >> /tmp/lives; cat lives /tmp/lives; sleep {stray}"
     launch = Launch(("sh", "-c", script), sandbox=any_sandbox, throw_away=True)
     printed = bytearray()
 
@@ -77,7 +77,7 @@ def test_a_command_that_is_killed_starts_again_with_its_files(any_sandbox, liste
         printed.extend(data)
 
     with launch.session(listener) as session:
-        for lines in (1, 3):
+        for lines in (2, 6):
             with session.start(launch) as process:
                 assert process.watch(take, lambda n=lines: "up" if printed.count(b"life") == n else None)
                 assert process.watch(take, lambda: "still up") == "still up"

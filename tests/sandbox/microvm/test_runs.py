@@ -112,9 +112,16 @@ def test_it_has_its_own_kernel_and_sees_nothing_of_qemu(microvm, listener):
 
 
 def test_a_named_pipe_works_or_the_run_says_why_not(microvm, listener):
-    ending = run(listener, "mkfifo", "/dev/shm/pipe", "pipe", sandbox=microvm, throw_away=True)
-    assert "/dev/shm/pipe" not in ending.errors
+    ending = run(listener, "mkfifo", "/tmp/pipe", "pipe", sandbox=microvm, throw_away=True)
+    assert "/tmp/pipe" not in ending.errors
     assert [each.code for each in ending.problems] == ["unsupported"] * bool(ending.exit_status)
+
+
+def test_tmp_counts_against_the_disk(microvm):
+    done = windtunnel(
+        "run --sandbox microvm --disk 2M -- sh -c", "head -c 3000000 /dev/zero > /tmp/a; sleep 600"
+    )
+    assert "ran out of disk" in done.stderr
 
 
 def qemu_below(pid):

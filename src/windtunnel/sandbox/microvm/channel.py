@@ -77,6 +77,7 @@ class Channel:
     def __init__(self, descriptor: int, first: int, on_note: Callable[[list[Any]], object]) -> None:
         self.moved = 0  # counts what streams do: where two readings agree, nothing passed between them
         self.sent = 0  # those of them that were sent from this end
+        self.has_hung_up = False  # what comes for a connection is dropped
         self.is_paused = False  # what comes from the other end waits
         self.readers: dict[int, Callable[[], object]] = {}  # what else to wait for, by descriptor
         self._descriptor = descriptor
@@ -208,6 +209,8 @@ class Channel:
 
     def _act(self, kind: int, number: int, body: bytes) -> None:
         self.moved += 1
+        if self.has_hung_up and number > STDERR:
+            return
         if kind == OPEN:
             self._connect(number, *json.loads(body))
         elif (stream := self._streams.get(number)) is None:  # we have reset it meanwhile

@@ -12,14 +12,18 @@ from typing import Any
 from windtunnel.sandbox import activity
 from windtunnel.sandbox.microvm import guest_system
 from windtunnel.sandbox.microvm.channel import GUESTS_FIRST, STDERR, STDIN, STDOUT, Channel
+from windtunnel.sandbox.microvm.guest_files import Files
 from windtunnel.sandbox.microvm.guest_network import GuestNetwork
+
+LOOK_SECONDS = 0.2  # between two looks at how full /tmp is
 
 
 class Agent:
     def __init__(self, port: int) -> None:
         self._channel = Channel(port, GUESTS_FIRST, self._hear)
         self._network = GuestNetwork(self._channel)
-        self._command = 0
+        self._files: Files | None = None
+        self._command = self._room = 0
         self._status: int | None = None
         self._questions: list[list[Any]] = []
         self._bereaved, tell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -30,14 +34,27 @@ class Agent:
     def serve(self) -> None:
         channel = self._channel
         while self._status is None:
-            channel.turn()
+            channel.turn(LOOK_SECONDS)
             while self._questions:
                 self._answer(*self._questions.pop(0))
-        guest_system.end_all()
-        channel.send_the_rest()  # its last output, and a request that it did not wait for
-        channel.note("exit", self._status)
+            if self._files and self._files.bytes_in_memory() > self._room:
+                guest_system.end_all()
+                channel.note("full")
+                break
+        else:
+            self._end()
+            channel.send_the_rest()  # its last output, and a request that it did not wait for
+            channel.note("exit", self._status)
         while True:
             channel.turn()
+
+    def _end(self) -> None:
+        guest_system.end_all()
+        try:
+            if self._files:
+                self._files.keep()
+        except (OSError, RecursionError) as error:
+            self._channel.note("unkept", getattr(error, "strerror", "its folders nest too deep"))
 
     def _hear(self, note: list[Any]) -> None:
         about, *details = note
@@ -45,11 +62,17 @@ class Agent:
             self._start(*details)
         elif about == "lookup":
             self._network.answer(*details)
+        elif about == "stop":
+            self._end()
+            self._channel.note("stopped")
         else:
             self._questions.append(details)
 
     def _start(self, order: dict[str, Any]) -> None:
-        guest_system.mount_files(order["shares"], order["in_dev"])
+        self._files = Files(order["files"], order["kept"], (order["user"], order["group"]))
+        self._room = order["disk"]
+        for path, text in order["links"].items():
+            self._files.link(path, text)
         self._network.serve(order["places"])
         (stdin, feed), (output, stdout), (errors, stderr) = os.pipe(), os.pipe(), os.pipe()
         self._channel.receive_into(STDIN, feed)
@@ -78,7 +101,8 @@ class Agent:
         members = guest_system.processes_from(self._command)
         seen: object
         if question == "rest":
-            seen = None if activity.rest(members) is None else sorted(activity.sleepers(members))
+            rests = self._command in members and activity.rest(members) is not None
+            seen = sorted(activity.sleepers(members)) if rests else None
         else:
             seen = list(activity.listening(members).items())
         self._channel.turn(0)  # what they sent before they came to rest goes ahead of the answer

@@ -15,7 +15,7 @@ from windtunnel.core.wording import last_words
 from windtunnel.sandbox.microvm.relay import tell
 from windtunnel.shim.state import real_time
 
-ANSWER_SECONDS = 3.0
+ANSWER_SECONDS, STOP_SECONDS = 3.0, 60.0
 BUSY_SECONDS = 0.1  # for which a guest at work is left alone: to look takes its one processor
 
 
@@ -52,6 +52,19 @@ class Link:
     def _raise_its_failure(self) -> None:
         for failure in self._latest("failed"):
             raise UsageError(failure)
+
+    def stop(self) -> None:
+        """Have the guest end its processes and hand over its /tmp, which the next in this run will find."""
+        with self._lock, suppress(OSError):
+            tell(self._control, 0, "stop")
+            deadline = real_time() + STOP_SECONDS
+            while not self._news.keys() & {"stopped", "ended", "failed"}:
+                if not self._listen(max(0.0, deadline - real_time())):
+                    if real_time() >= deadline:
+                        self._news["lacks"] = [
+                            f"the microVM did not hand over its /tmp in {STOP_SECONDS:g} s."
+                        ]
+                    return
 
     def problems(self) -> list[Problem]:
         said = [("over-limit", f"the agent was ended, as {why}.") for why in self._latest("exhausted")]

@@ -22,9 +22,13 @@ KILLED, FAILED = 137, 125
 MOST_MIRRORS = 250
 _REFUSED_A_SPECIAL_FILE = b"attempt to open special file"
 NO_SPECIAL_FILES = (
-    "this QEMU cannot make a Unix socket or a named pipe in a shared folder. Have it made in /dev/shm, as "
-    "TMPDIR=/dev/shm may do, or use a later QEMU."
+    "this QEMU cannot make a Unix socket or a named pipe in a shared folder. Have it made in /tmp, or "
+    "use a later QEMU."
 )
+
+
+class _Full(Exception):
+    """The guest's /tmp has passed the limit of the disk."""
 
 
 class Rest:
@@ -78,12 +82,15 @@ class Relay:
         self._rest = Rest(channel, self._control)
         channel.readers[self._control.fileno()] = self._pass_questions
         channel.readers[self._lookups.fileno()] = self._pass_lookup
-        channel.note("order", self._plan["order"])
+        os.umask(mask := os.umask(0))
+        channel.note("order", {**self._plan["order"], "umask": mask})
         channel.send_from(STDIN, os.dup(0))
         channel.receive_into(STDOUT, os.dup(1))
         channel.receive_into(STDERR, os.dup(2))
         try:
             return self._serve()
+        except _Full:
+            return self._exhausted("disk")
         except Broken as error:
             if self._guest.ran_out_of_memory():
                 return self._exhausted("memory")
@@ -136,6 +143,12 @@ class Relay:
                 self._status = FAILED
             case ["exit", int(status)]:
                 self._status = status & 0xFF
+            case ["full"]:
+                raise _Full
+            case ["unkept", str(why)]:
+                self._lacks(f"the microVM could not keep what the agent left in /tmp: {why[:100]}.")
+            case ["stopped"]:
+                tell(self._control, "stopped")
             case ["lookup", str(address), str(query)]:
                 with suppress(OSError):
                     self._lookups.sendto(bytes.fromhex(query), (address, 53))
@@ -172,6 +185,9 @@ class Relay:
         for number, question in map(json.loads, lines):
             if question == "rest":
                 self._rest.ask(number)
+            elif question == "stop":
+                self._channel.has_hung_up = True  # to the world, the agent is dead from now on
+                self._channel.note("stop")
             else:
                 self._channel.note("question", number, question)
 

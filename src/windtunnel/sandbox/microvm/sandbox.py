@@ -8,10 +8,10 @@ import errno
 import os
 import socket
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,19 +20,21 @@ from windtunnel.core.files import OUR_CODE
 from windtunnel.sandbox import software
 from windtunnel.sandbox.bubblewrap import Bubblewrap, check_program, explain, no_interpreter
 from windtunnel.sandbox.changes import is_installed
-from windtunnel.sandbox.microvm.guest_system import CACHED, LIVE
+from windtunnel.sandbox.microvm.guest_files import CACHED, DEVICES, LIVE, MEMORY
 from windtunnel.sandbox.microvm.link import Link
 from windtunnel.sandbox.microvm.machine import KVM, Machine
 from windtunnel.sandbox.network import WEB_PORTS
 from windtunnel.sandbox.processes import listening_ports
 from windtunnel.sandbox.protocol import HOSTNAME, Spawn, Writes
 from windtunnel.sandbox.supervise import Process, cannot_run
-from windtunnel.sandbox.view import Mount, View
+from windtunnel.sandbox.view import Mount, View, temporary_folders
 from windtunnel.shim.children import RUN_VARIABLE
 
 PROGRAM = "windtunnel.sandbox.microvm.in_guest"
 GUEST = Path("/.guest")
 GUESTS_OWN = Path("/.guests-own")  # its root folder again, without all that is mounted on it
+KEPT = Path("/proc/kept")  # the host's side of /tmp, below GUEST, where the guest's /proc hides it
+NO_GROUP = 65534  # what bubblewrap makes of every group but the user's first
 ONLINE_PORTS = (22, *WEB_PORTS)
 _RELAY = """import sys
 sys.path.append(sys.argv[1])
@@ -69,6 +71,8 @@ class MicroVM:
             except OSError as error:
                 raise _cannot_run(spawn.command[0], error.errno or 0) from None
             process.activity, process.problems, process.confirm = link, link.problems, link.confirm
+            if spawn.run:
+                process.end_all = partial(_end, link, process.end_all)
             yield process
 
     def _relay(self, spawn: Spawn, snapshot: Path, control: int) -> Spawn:
@@ -84,6 +88,8 @@ class MicroVM:
         for name in ("proc", "dev"):
             view.mount(Mount(None, GUEST / name))
         view.include(spawn.view, GUEST)
+        for mount, kept in _kept(spawn.view).items():
+            view.mount(mount._replace(target=Path(f"{GUEST}{kept}")))
         python = os.path.realpath(sys.executable)
         command = [python, "-I", "-S", "-c", _RELAY, str(OUR_CODE.parent), str(control)]
         variables = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
@@ -93,7 +99,7 @@ class MicroVM:
         )
 
     def _plan(self, spawn: Spawn, snapshot: Path) -> dict[str, Any]:
-        run, mounts = spawn.run, spawn.view.mounts()
+        run, mounts, files = spawn.run, spawn.view.mounts(), _places(spawn.view)
         writable = [each for each in mounts if each.writable or each.source is None]
         places = run.network.places if run else []
         if spawn.online:
@@ -104,10 +110,17 @@ class MicroVM:
             "environment": dict(spawn.environment or {}),
             "user": os.getuid(),
             "group": os.getgid(),
+            "groups": [NO_GROUP] if set(os.getgroups()) - {os.getgid()} else [],
             "hostname": HOSTNAME,
             "places": places,
-            "shares": _shares(spawn.view),
-            "in_dev": [str(each.target) for each in mounts if each.target.is_relative_to("/dev")],
+            "files": [(str(path), how) for path, how in files.items()],
+            "kept": {str(mount.target): str(kept) for mount, kept in _kept(spawn.view).items()},
+            "links": {
+                str(path): text
+                for path, text in spawn.view.links().items()
+                if _how(path, files) in (MEMORY, DEVICES)
+            },
+            "disk": self.machine.limits.disk,
         }
         return {
             "qemu": self.machine.restore_command(snapshot, GUEST),
@@ -119,15 +132,35 @@ class MicroVM:
         }
 
 
-def _shares(view: View) -> list[tuple[str, str]]:
-    """Outermost first, the places from which on files come in the other way. Software is cached."""
-    wanted = {each.target: LIVE if each.writable or not each.source else CACHED for each in view.mounts()}
-    wanted = {each: CACHED for each in view.shown() if is_installed(each) and view.shows(each)} | wanted
-    shares = {Path("/"): CACHED}
-    for path, share in sorted(wanted.items()):
-        if share != next(shares[each] for each in (*path.parents, Path("/")) if each in shares):
-            shares[path] = share
-    return [(str(path), share) for path, share in shares.items()]
+def _end(link: Link, end_sandbox: Callable[[], object]) -> None:
+    try:
+        link.stop()
+    finally:
+        end_sandbox()
+
+
+def _kept(view: View) -> dict[Mount, Path]:
+    """The run's own temporary folders, each with the place where the guest finds the host's copy."""
+    folders = temporary_folders() - {Path("/var/tmp").resolve()}
+    own = (it for it in view.mounts() if it.target in folders and it.source and it.writable and not it.mirror)
+    return {mount: KEPT / str(number) for number, mount in enumerate(own)}
+
+
+def _places(view: View) -> dict[Path, str]:
+    """Outermost first, each from which on the guest has its files in another way. Software is cached."""
+    wanted = {each: CACHED for each in view.shown() if is_installed(each) and view.shows(each)}
+    wanted[Path("/dev")], kept = DEVICES, _kept(view)
+    for each in view.mounts():
+        wanted[each.target] = MEMORY if each in kept or not each.source else LIVE if each.writable else CACHED
+    places = {Path("/"): CACHED}
+    for path, how in sorted(wanted.items()):
+        if how == MEMORY or how != _how(path, places):
+            places[path] = how
+    return places
+
+
+def _how(path: Path, places: dict[Path, str]) -> str:
+    return next(places[each] for each in (path, *path.parents) if each in places)
 
 
 @cache
