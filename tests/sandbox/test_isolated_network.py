@@ -34,7 +34,10 @@ def test_clients_trust_the_listener_without_the_shim_or_any_variable(bwrap, list
     assert gateway.problems == []
 
 
-def test_the_agents_own_server_is_no_escape_though_the_user_has_one_on_that_port(bwrap, listener, gateway):
+@pytest.mark.parametrize("kind", ["bwrap", "microvm"])
+def test_the_agents_own_server_is_no_escape_though_the_user_has_one_on_that_port(
+    request, kind, listener, gateway
+):
     with real_server() as server:
         code = f"""
             import socket
@@ -43,7 +46,7 @@ def test_the_agents_own_server_is_no_escape_though_the_user_has_one_on_that_port
             with socket.create_server(place):
                 socket.create_connection(place)
         """
-        output_of(listener, *python(code), sandbox=bwrap)
+        output_of(listener, *python(code), sandbox=request.getfixturevalue(kind))
     assert (server.seen, gateway.problems) == ([], [])
 
 
@@ -63,7 +66,8 @@ def test_another_protocol_is_served_on_its_port(bwrap, listener):
     )
 
 
-def test_back_off_and_timeouts_are_still_skipped_and_a_hang_is_seen(bwrap, listener, gateway):
+@pytest.mark.parametrize("kind", ["bwrap", "microvm"])
+def test_back_off_and_timeouts_are_still_skipped_and_a_hang_is_seen(request, kind, listener, gateway):
     gateway.script = [Reply(429), Reply(mishap=DeliveryFailure.STALL), Reply(mishap=DeliveryFailure.STALL)]
     code = """
         import time, urllib.request
@@ -73,7 +77,7 @@ def test_back_off_and_timeouts_are_still_skipped_and_a_hang_is_seen(bwrap, liste
             except OSError:
                 time.sleep(700)
     """
-    assert run(listener, *python(code), sandbox=bwrap).stopped == "hung"
+    assert run(listener, *python(code), sandbox=request.getfixturevalue(kind)).stopped == "hung"
     assert gateway.skipped == [700, 600, 700]
 
 
