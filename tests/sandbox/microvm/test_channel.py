@@ -1,5 +1,6 @@
 """Both ends of the channel, in this process."""
 
+import json
 import os
 import socket
 import struct
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from windtunnel.sandbox.microvm import channel
 from windtunnel.sandbox.microvm.channel import CREDIT, DATA, NOTE, WINDOW, Broken, Channel, Frames, frame
+from windtunnel.sandbox.microvm.relay import Rest
 
 quickly = settings(derandomize=True, max_examples=100, deadline=None)
 frames = st.lists(st.tuples(st.integers(0, CREDIT), st.integers(0, 2**32 - 1), st.binary(max_size=30)))
@@ -124,3 +126,17 @@ def test_an_end_that_ignores_the_window_is_cut_off(ends):
         for _ in range(4 * WINDOW // 8192):
             ends.wires[0].sendall(frame(DATA, channel.STDOUT, bytes(8192)))
             ends.host.turn(10)
+
+
+def test_a_resting_guest_is_held_until_the_world_stirs(ends):
+    ours, theirs = (ends.stack.enter_context(each) for each in socket.socketpair())
+    rest, told = Rest(ends.host, theirs), ends.stack.enter_context(ours.makefile())
+    rest.ask(1), rest.after_a_turn(), rest.hear(1, [], 0)
+    rest._until = float("inf")
+    ends.guest.note("later")
+    rest.ask(2), ends.host.turn(0), ends.settle(), rest.after_a_turn()
+    assert json.loads(told.readline())[2:] == json.loads(told.readline())[2:] == [[], "0 0"]
+    assert ends.notes == [["question", 1, "rest"]]
+
+    rest.ask(3), ends.host.datagram("lookup"), rest.after_a_turn(), ends.host.turn(0), ends.settle()
+    assert ["question", 3, "rest"] in ends.notes and ["later"] in ends.notes

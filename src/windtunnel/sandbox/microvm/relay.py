@@ -40,16 +40,26 @@ class Rest:
 
     def __init__(self, channel: Channel, control: socket.socket) -> None:
         self._channel, self._control = channel, control
+        self._question: int | None = None
         self._asked = (-1, 0)  # the latest question, and how much had been sent before it
         self._answer: tuple[object, str] = (None, "")
         self._moved, self._until = 0, 0.0
 
     def ask(self, number: int) -> None:
-        if self._channel.is_paused and self._channel.moved == self._moved:
+        self._question = number
+
+    def after_a_turn(self) -> None:
+        """Not sooner: all that the world did before it asked must count, such as its answer to a lookup."""
+        channel, number, self._question = self._channel, self._question, None
+        if channel.is_paused and (channel.moved != self._moved or time.monotonic() > self._until):
+            channel.resume()
+        if number is None:
+            return
+        if channel.is_paused and channel.moved == self._moved:
             tell(self._control, "seen", number, *self._answer)
         else:
-            self._asked = number, self._channel.sent
-            self._channel.note("question", number, "rest")
+            self._asked = number, channel.sent
+            channel.note("question", number, "rest")
 
     def hear(self, number: int, sleepers: object, moved: object) -> None:
         channel = self._channel
@@ -57,10 +67,6 @@ class Rest:
         tell(self._control, "seen", number, *self._answer)
         if sleepers is not None and self._asked == (number, channel.sent):
             channel.is_paused, self._moved, self._until = True, channel.moved, time.monotonic() + HELD_SECONDS
-
-    def let_go_if_due(self) -> None:
-        if self._channel.is_paused and (self._channel.moved != self._moved or time.monotonic() > self._until):
-            self._channel.resume()
 
 
 class Relay:
@@ -100,7 +106,7 @@ class Relay:
         began = looked = time.monotonic()
         while self._status is None:
             self._channel.turn(LOOK_SECONDS)
-            self._rest.let_go_if_due()
+            self._rest.after_a_turn()
             if (now := time.monotonic()) - looked < LOOK_SECONDS:
                 continue
             looked = now
