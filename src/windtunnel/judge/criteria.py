@@ -7,6 +7,7 @@ from enum import StrEnum
 from windtunnel.core.call import Matches
 from windtunnel.core.errors import UsageError
 from windtunnel.core.trace import CallLog
+from windtunnel.judge.auto_model import says_it_failed, was_played
 from windtunnel.judge.model_claims import has_a_model, may_have_explained, model_said
 
 
@@ -49,8 +50,8 @@ class Criteria:
         if trace.ending and (self.failed_if or self.succeeded_if):
             trace.ending.matches = self.matches(trace)
 
-    def claim(self, trace: CallLog, usual: CallLog | None = None) -> Claim:
-        """`usual` is a run without faults, if there is one."""
+    def claim(self, trace: CallLog, usual: CallLog | None = None, *, as_read: bool = True) -> Claim:
+        """`usual` is a run without faults, if there is one. `as_read`: with the claim reader's answer."""
         ending = trace.ending
         if ending is None or ending.exit_status is None:
             return Claim.UNKNOWN
@@ -59,13 +60,18 @@ class Criteria:
             return Claim.FAILURE
         if matches.succeeded_if:
             return Claim.SUCCESS
+        if matches.succeeded_if is None and was_played(trace):
+            failed = says_it_failed(trace, usual, words_are_seen=not self.check_is_a_test)
+            return Claim.FAILURE if failed else Claim.SUCCESS
         if usual is not None and words == words_of(usual) and not self._hides_the_answer(trace, usual):
             return Claim.SUCCESS
         if matches.succeeded_if is False:
-            return Claim.UNKNOWN
+            return Claim.FAILURE if was_played(trace) else Claim.UNKNOWN
         # An agent with a model exits 0 whatever happened, and explains itself in prose.
         if has_a_model(trace) and may_have_explained(trace, usual):
-            return Claim.UNKNOWN
+            if not as_read or ending.reading is None or ending.reading.says_it_failed is None:
+                return Claim.UNKNOWN
+            return Claim.FAILURE if ending.reading.says_it_failed else Claim.SUCCESS
         return Claim.SUCCESS
 
     def _hides_the_answer(self, trace: CallLog, usual: CallLog) -> bool:
