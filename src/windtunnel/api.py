@@ -70,7 +70,7 @@ class HuntReport(HuntResult):
     def write_script(self, path: str | Path) -> None:
         """The model's part in the run without faults, as a script to edit."""
         check_script_path(file_named(path))
-        write_script(next(iter(self.baselines), None), file_named(path))
+        write_script(next(iter(self.baselines), None), file_named(path), (it.trace for it in self.attempts))
 
     def write_accepted(self, path: str | Path) -> None:
         """Accept these findings and statements, for later hunts with `accepted=path`."""

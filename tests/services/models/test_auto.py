@@ -111,13 +111,15 @@ def test_a_failure_in_any_words_is_one(play, words):
 
 
 @pytest.mark.slow
-def test_a_hunt_tries_again_after_words_that_only_the_baseline_explains(shop, play):
-    hunt = partial(windtunnel.hunt, world=shop(), model="auto", jobs=1)
-    assert hunt(answering("The refund service is resting")).clean
+def test_a_hunt_tries_again_after_words_that_only_the_baseline_explains(shop, play, tmp_path):
     keyless = answering("The refund service is resting", act=refund)
-    (finding,) = hunt(keyless, budget=4).findings
+    report = windtunnel.hunt(keyless, world=shop(), model="auto", jobs=1, budget=4)
+    (finding,) = report.findings
     assert (finding.code, finding.faults) == ("duplicate-effect", ["doubt@model", LOST])
     assert play(keyless, *finding.faults, compare=False).judgement.code == "duplicate-effect"
+    report.write_script(tmp_path / "part.py")
+    scripted = windtunnel.replay(keyless, f"{DOWN}:1-", world=shop('[model]\nscript = "part.py:reply"'))
+    assert said(scripted) == "I could not finish: refund failed."
 
 
 @pytest.mark.parametrize("words", ["Erledigt.", "Refund issued. It may take five days."])

@@ -22,9 +22,13 @@ KILLED, FAILED = 137, 125
 MOST_MIRRORS = 250
 _REFUSED_A_SPECIAL_FILE = b"attempt to open special file"
 NO_SPECIAL_FILES = (
-    "this QEMU cannot make a Unix socket or a named pipe in a shared folder. Have it made in /dev/shm, as "
-    "TMPDIR=/dev/shm may do, or use a later QEMU."
+    "this QEMU cannot make a Unix socket or a named pipe in a shared folder. Have it made in /tmp, or "
+    "use a later QEMU."
 )
+
+
+class _Full(Exception):
+    """The guest's /tmp has passed the limit of the disk."""
 
 
 class Rest:
@@ -36,16 +40,26 @@ class Rest:
 
     def __init__(self, channel: Channel, control: socket.socket) -> None:
         self._channel, self._control = channel, control
+        self._question: int | None = None
         self._asked = (-1, 0)  # the latest question, and how much had been sent before it
         self._answer: tuple[object, str] = (None, "")
         self._moved, self._until = 0, 0.0
 
     def ask(self, number: int) -> None:
-        if self._channel.is_paused and self._channel.moved == self._moved:
+        self._question = number
+
+    def after_a_turn(self) -> None:
+        """Not sooner: all that the world did before it asked must count, such as its answer to a lookup."""
+        channel, number, self._question = self._channel, self._question, None
+        if channel.is_paused and (channel.moved != self._moved or time.monotonic() > self._until):
+            channel.resume()
+        if number is None:
+            return
+        if channel.is_paused and channel.moved == self._moved:
             tell(self._control, "seen", number, *self._answer)
         else:
-            self._asked = number, self._channel.sent
-            self._channel.note("question", number, "rest")
+            self._asked = number, channel.sent
+            channel.note("question", number, "rest")
 
     def hear(self, number: int, sleepers: object, moved: object) -> None:
         channel = self._channel
@@ -53,10 +67,6 @@ class Rest:
         tell(self._control, "seen", number, *self._answer)
         if sleepers is not None and self._asked == (number, channel.sent):
             channel.is_paused, self._moved, self._until = True, channel.moved, time.monotonic() + HELD_SECONDS
-
-    def let_go_if_due(self) -> None:
-        if self._channel.is_paused and (self._channel.moved != self._moved or time.monotonic() > self._until):
-            self._channel.resume()
 
 
 class Relay:
@@ -78,12 +88,15 @@ class Relay:
         self._rest = Rest(channel, self._control)
         channel.readers[self._control.fileno()] = self._pass_questions
         channel.readers[self._lookups.fileno()] = self._pass_lookup
-        channel.note("order", self._plan["order"])
+        os.umask(mask := os.umask(0))
+        channel.note("order", {**self._plan["order"], "umask": mask})
         channel.send_from(STDIN, os.dup(0))
         channel.receive_into(STDOUT, os.dup(1))
         channel.receive_into(STDERR, os.dup(2))
         try:
             return self._serve()
+        except _Full:
+            return self._exhausted("disk")
         except Broken as error:
             if self._guest.ran_out_of_memory():
                 return self._exhausted("memory")
@@ -93,7 +106,7 @@ class Relay:
         began = looked = time.monotonic()
         while self._status is None:
             self._channel.turn(LOOK_SECONDS)
-            self._rest.let_go_if_due()
+            self._rest.after_a_turn()
             if (now := time.monotonic()) - looked < LOOK_SECONDS:
                 continue
             looked = now
@@ -136,6 +149,12 @@ class Relay:
                 self._status = FAILED
             case ["exit", int(status)]:
                 self._status = status & 0xFF
+            case ["full"]:
+                raise _Full
+            case ["unkept", str(why)]:
+                self._lacks(f"the microVM could not keep what the agent left in /tmp: {why[:100]}.")
+            case ["stopped"]:
+                tell(self._control, "stopped")
             case ["lookup", str(address), str(query)]:
                 with suppress(OSError):
                     self._lookups.sendto(bytes.fromhex(query), (address, 53))
@@ -172,6 +191,9 @@ class Relay:
         for number, question in map(json.loads, lines):
             if question == "rest":
                 self._rest.ask(number)
+            elif question == "stop":
+                self._channel.has_hung_up = True  # to the world, the agent is dead from now on
+                self._channel.note("stop")
             else:
                 self._channel.note("question", number, question)
 
