@@ -71,13 +71,14 @@ class Told:
 def told_after_faults(trace: CallLog, usual: CallLog) -> Iterator[Told]:
     before = {gist(tool): tool for _, tool in tool_calls_of(usual) if tool.result is not None}
     earlier: dict[str, list[Call]] = {}
-    for asker, tool in tool_calls_of(trace):
+    for _, tool in tool_calls_of(trace):
         behind = [trace[number - 1] for number in tool.caused]
         if not any(call.succeeded or call.fault for call in behind):
             behind = [*earlier.get(gist(tool), ()), *behind]
         earlier[gist(tool)] = behind
         same = before.get(gist(tool))
-        if asker.turn and asker.turn.played and tool.result is not None and same and not same.failed:
+        answer = trace[tool.shown_in - 1].turn if tool.shown_in else None
+        if answer and answer.played and same and not same.failed:
             for lost in _left_spoilt(behind):
                 yield Told(tool, same, behind, lost)
 
