@@ -177,7 +177,7 @@ def test_with_no_sandbox_it_takes_the_users_word_and_writes_are_thrown_away(wind
     windtunnel("run --mcp DESK shell", 0)
     assert not Path("mark").exists()
     monkeypatch.delenv("WINDTUNNEL_SANDBOX")
-    monkeypatch.setattr(choice, "choose", lambda *_: choice.Choice(Unsandboxed(), "there is no bwrap."))
+    monkeypatch.setattr(choice, "choose", lambda *_, **__: choice.Choice(Unsandboxed(), "there is no bwrap."))
     assert "pass --sandbox none" in windtunnel("hunt --mcp DESK shell", 2)
 
 
