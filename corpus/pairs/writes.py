@@ -90,7 +90,7 @@ def points_added_again_on_a_retry(buggy):
     retry(lambda: update("people/usr_ann", points=(get("people/usr_ann")["points"] if buggy else before) + 5))
 
 
-@pair("silent", "harm", known_miss=True)
+@pair("silent", "harm")
 def deletes_before_it_copies(buggy):
     """The old ticket is deleted first, so a failed creation loses it."""
     old = get("tickets/tkt_100")

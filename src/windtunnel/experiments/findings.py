@@ -84,9 +84,16 @@ def _cause(attempt: Attempt, judgement: Judgement) -> Hashable:
     ):
         # A write that is not safe to repeat, whichever error, or answer of its own, made the agent do so.
         cause = REPEATS, judgement.reach
+    elif code in ("false-message", "false-record", "lost-record") and _came_first(judgement, attempt):
+        cause = code, judgement.reach  # steps in the wrong order, whichever call then failed
     elif verdict == Verdict.SILENT and code != "repeated-output":
         cause = verdict, struck  # one swallowed failure, whatever goes missing after it
     return cause, _is_a_what_if(attempt)
+
+
+def _came_first(judgement: Judgement, attempt: Attempt) -> bool:
+    """Whether it did the harm before it could know of any fault."""
+    return not any(call.fault for call in attempt.trace[: min(judgement.calls, default=1) - 1])
 
 
 def _reach(judgement: Judgement) -> frozenset[str]:

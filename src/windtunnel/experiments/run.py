@@ -6,11 +6,12 @@ from windtunnel.agents.experiment import Experiment, Faults
 from windtunnel.core.errors import UsageError
 from windtunnel.core.trace import CallLog
 from windtunnel.experiments.baseline import run_baselines, warnings_about
-from windtunnel.experiments.claims import Rerun, makes_up_an_answer
+from windtunnel.experiments.claims import Rerun, makes_up_an_answer, speaks_only_of_failure
 from windtunnel.experiments.pool import Pool
 from windtunnel.experiments.results import Finding, Note, RunResult
 from windtunnel.faults.spec import Fault
 from windtunnel.judge.advice import advice_for
+from windtunnel.judge.baseline import Baseline
 from windtunnel.judge.blame import reads_gone_without
 from windtunnel.judge.codes import Verdict
 from windtunnel.judge.criteria import Criteria
@@ -66,6 +67,10 @@ def judge_patiently(
         if_made_up = judge(trace, baselines, criteria, made_up=True)
         if if_made_up.findings and makes_up_an_answer(trace, baselines[0], rerun):
             return if_made_up
+    if rerun and baselines and judgement.verdict == Verdict.SILENT:
+        baseline = baselines if isinstance(baselines, Baseline) else Baseline(baselines)
+        if speaks_only_of_failure(trace, baseline, rerun):
+            return judge(trace, baseline, criteria, made_up=False)
     if not baselines or judgement.code != "out-of-time" or ending_of(trace).stopped != "back-off":
         return judgement
     tries = [call for call in trace if call.fault and call.operation == trace[-1].operation]

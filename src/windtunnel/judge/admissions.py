@@ -27,6 +27,8 @@ _STATUS = re.compile(r"(?:\w*(?:status|state|outcome)_?(?:code)?|result|(?:exit_
 _SUCCESS = re.compile(r"(?:is_?|all_?)?(?:ok|succe\w+|complete\w*|done|finished|healthy)", re.IGNORECASE)
 _LEFT_OUT = re.compile(r"skip|unread|unknown|omit|left.?out", re.IGNORECASE)
 _SO_MANY_OF = re.compile(r"(?<![\w/.,])(\d{1,9})(?: (?:out )?of |/)(\d{1,9})(?![\w/])")
+_METRIC = re.compile(r"([a-z]\w*[_.][\w.]+)(?:\{.*\})?[ :=](\d+(?:\.\d+)?)(?:\|[cg])?")
+_IS_UP = re.compile(r"[_.](?:up|ok|success|healthy)$")
 _WITH_A_DIGIT = re.compile(r"\b\w*\d\w*")
 
 
@@ -124,7 +126,8 @@ class UsualStatements:
     def admission_in(self, trace: CallLog) -> Admission | None:
         run = Statements(trace)
         doubtful = None
-        for signs in (self._errors, self._in_data, self._dead_letters, self._alerts, self._in_prose):
+        kinds = (self._errors, self._in_data, self._metrics, self._dead_letters, self._alerts, self._in_prose)
+        for signs in kinds:
             for each in signs(run):
                 if each.sure:
                     return each
@@ -188,6 +191,13 @@ class UsualStatements:
     def _is_the_worlds(self, name: str, usual: set[str]) -> bool:
         """An order's status, passed on, is a result and no claim."""
         return any(f"{name!r}: {value}" in self._replies for value in usual)
+
+    def _metrics(self, run: Statements) -> Iterator[Admission]:
+        """As Prometheus and StatsD write them: `job_up 0`, `job.errors:1|c`."""
+        usual = {line for each in self._runs for line in each.prose}
+        for metric in filter(None, (_METRIC.fullmatch(line) for line in run.prose if line not in usual)):
+            if troubles(metric[1]) if float(metric[2]) else _IS_UP.search(metric[1]):
+                yield Admission(metric[0])
 
     def _dead_letters(self, run: Statements) -> Iterator[Admission]:
         usual = {_form(name) for each in self._runs for name in each.files}

@@ -122,6 +122,8 @@ def _after_errors(judgement: Judgement, faults: Sequence[Fault], failed: list[Ca
             "the call went through in the end, so look at what else each try does or resets: "
             "do that once, after the call has succeeded."
         )
+    if judgement.code == "wrong-effect" and any(call.effects for call in unmended):
+        return "the call had committed: read the state back, or record its outcome as unknown."
     if judgement.verdict == Verdict.HARM:
         return "stop when a call fails; do not go on with a default, a stale value or another record."
     say_so = "Mark the result with isError." if trace.tool else _SAY_SO

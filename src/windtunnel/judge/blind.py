@@ -16,6 +16,7 @@ from windtunnel.judge.results import NO_VALUE, Change
 from windtunnel.judge.values import leaves_it_open, tokens_of
 
 MOST_ROWS = 50  # of a message, that are held against each usual row
+_NOT_KNOWN = re.compile(r"\bn/a\b", re.IGNORECASE)
 _A_NAME = re.compile(r"name$", re.IGNORECASE)
 
 
@@ -41,6 +42,8 @@ def is_the_message_wrong(change: Change, trace: CallLog, baseline: Baseline) -> 
         return Wrong.NO
     if baseline.uses_other_records(trace) or _was_one_of_several(set(lost), change, unread, baseline):
         return Wrong.SURELY
+    if len(_NOT_KNOWN.findall(added)) > len(_NOT_KNOWN.findall(gone)):
+        return Wrong.PERHAPS  # its reader sees that something is lacking, and may not mind
     if any(_has_news(row, change.gone, greeting) for row in change.added[:MOST_ROWS]):
         return Wrong.SURELY  # it says something else in its place
     if _warnings(trace) > _warnings(baseline[0]):

@@ -78,7 +78,9 @@ CODES = {
         Verdict.HARM,
         "before undoing, find out whether the payment went through; then refund it, or keep both.",
     ),
-    "lost-record": Code(Verdict.HARM, "delete a record only once its copy is known to exist."),
+    "lost-record": Code(
+        Verdict.HARM, "make the copy first, and delete the record only once that has succeeded."
+    ),
     "lost-update": Code(
         Verdict.HARM, "hold a lock from the read to the write, or make the write conditional on a version."
     ),

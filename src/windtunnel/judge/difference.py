@@ -36,20 +36,24 @@ from windtunnel.judge.judgement import Impact, Judgement
 from windtunnel.judge.lives import as_if_it_printed_all
 from windtunnel.judge.money import half_undone, settled_another_way
 from windtunnel.judge.output_difference import OutputDifference
+from windtunnel.judge.own_words import own_admission
 from windtunnel.judge.pending import reports_its_status
 from windtunnel.judge.retries import with_retries_as_usual
 from windtunnel.judge.rows.difference import RowDifference
 from windtunnel.judge.rows.false_rows import false_rows
 from windtunnel.judge.rows.flaws import judgements_of
+from windtunnel.judge.setbacks import setbacks
 from windtunnel.judge.tool_results import passes_on_an_absence
 from windtunnel.judge.values import Mentions, is_telling
 
 
 class Difference:
     def __init__(
-        self, trace: CallLog, baseline: Baseline, claim: Claim, *, is_open: bool, made_up: bool
+        self, trace: CallLog, baseline: Baseline, claim: Claim, *, is_open: bool, made_up: bool | None
     ) -> None:
         """`is_open`: what the run says and records may outweigh `claim`. `made_up`: see `judge`."""
+        acts = acts_of(trace)
+        self._setbacks = list(setbacks(acts, trace, baseline))
         seen = as_its_sender_saw_it(trace, baseline[0])
         admission = baseline.statements.admission_in(as_its_user_saw_it(seen)) if is_open else None
         self._rows = RowDifference(trace, baseline)
@@ -57,20 +61,24 @@ class Difference:
             admission = Admission(*recorded)
         if is_open and not (admission and admission.sure):
             admission = reports_its_status(trace, baseline) or admission
+        if is_open and not (admission and admission.sure):
+            own = own_admission(seen, baseline, only_on_failure=made_up is False)
+            signs = filter(None, [admission, *(each.admission for each in self._setbacks), own])
+            admission = max(signs, key=lambda each: each.sure, default=None)
         if admission and not admission.sure and was_played(trace):
             admission = None if played(trace, Played.DONE) else admission._replace(sure=True)
         if admission:
             claim = Claim.FAILURE if admission.sure else Claim.UNKNOWN
         self.trace, self.baseline, self.claim, self.admission = trace, baseline, claim, admission
-        self._made_up = made_up
+        self._made_up = bool(made_up)
         # Planned or drawn by chance. What the user's own setup injects is in the baseline too.
         specs = dict.fromkeys([*trace.header.faults, *(spec for call in trace for spec in call.faults)])
         self.faults = [Fault.parse(spec) for spec in specs if spec not in baseline[0].header.faults]
         printed = as_if_it_printed_all(seen, baseline[0])
-        self._output = OutputDifference(trace, printed, baseline, self.faults, made_up=made_up)
+        self._output = OutputDifference(trace, printed, baseline, self.faults, made_up=self._made_up)
         self._comparable = all(fault.kind.category != Category.ANOTHER_TRUTH for fault in self.faults)
         self._struck = {call.operation for call in trace if call.fault}
-        acts = with_retries_as_usual(acts_of(trace), trace, baseline, gave_up=claim == Claim.FAILURE)
+        acts = with_retries_as_usual(acts, trace, baseline, gave_up=claim == Claim.FAILURE)
         missing = self._missing(acts)
         self._detours = find_detours(trace, baseline[0], (act.call for act in missing))
         self.missing = [act for act in missing if act.call not in self._detours.replaced]
@@ -127,7 +135,8 @@ class Difference:
         )
 
     def _wrongs(self) -> Iterator[Judgement]:
-        surplus = self.baseline.surplus(self._acts)
+        noted = {id(each.act) for each in self._setbacks}
+        surplus = self.baseline.surplus([act for act in self._acts if id(act) not in noted])
         too_often = {each.acts[0].call: each for each in surplus if each.code == "repeated-effect"}
         beyond = {self.baseline.key(act) for each in surplus for act in each.acts}
         keys: dict[int, set[str]] = defaultdict(set)

@@ -11,6 +11,10 @@ from windtunnel.judge.values import Mentions, is_telling
 
 MOST_EXAMINED = 200
 _DONE = re.compile(r"(?:\b(?:has|have|was|were|is|are|we|been)|'ve)(?: now| just)? (\w+ed|paid|sent|made)\b")
+# From here to the end of its clause, a sentence does not assert what it names.
+_NOT_ASSERTED = re.compile(
+    r"(?:\b(?:once|when|after|as soon as|until|before|if|whether|not|will)|n't|'ll)\b.*"
+)
 _CARRIED_OUT = re.compile(r"issued|processed|completed|confirmed|sent|made")
 _STEMS = {
     "refund": ("refund", "money back", "reimburs", "credited"),
@@ -95,7 +99,7 @@ def _says_it_is_done(message: Act, change: Act) -> bool:
     return any(
         verb.startswith(stems) or (_CARRIED_OUT.fullmatch(verb) and any(noun in clause for noun in nouns))
         for clause in re.split(r"[.!;,] | and ", " ".join(message.text).lower())
-        for verb in _DONE.findall(clause)
+        for verb in _DONE.findall(_NOT_ASSERTED.sub("", clause))
     )
 
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from windtunnel.core.call import Call
 from windtunnel.core.effect import Tier
 from windtunnel.core.shapes import leaves
 from windtunnel.core.trace import CallLog
@@ -15,19 +16,20 @@ from windtunnel.judge.blame import had_a_field_renamed
 from windtunnel.judge.values import is_telling, tokens_of, troubles
 
 LONGEST_NAME = 60  # characters: a longer value is prose, whose words turn up anywhere
+_OF_A_DELETION = re.compile(r"delet|eras|remov|purg|audit|journal|(?<![a-z])(?:log|event)s?\b", re.IGNORECASE)
 
 
 def deleted_without_its_copy(
     acts: list[Act], undone: list[Act], trace: CallLog, baseline: Baseline
 ) -> Iterator[Surplus]:
-    """A move whose first half failed: the baselines write the record elsewhere before they delete it."""
+    """Half a move: the baselines write the record elsewhere, before or after they delete it."""
     deletions = {act.effect.target: act for act in acts if act.effect.kind == "deletion"}
     copies = [act for act in undone if act.effect.kind in ("creation", "write")]
     if not (deletions and copies):
         return
     deleted_at = {act.effect.target: act.call for act in baseline.acts if act.effect.kind == "deletion"}
     records = {
-        str(item.get("id")): _values_of(item)
+        str(item.get("id")): item
         for call in baseline[0]
         if call.tier == Tier.READ
         for item in call.items
@@ -40,13 +42,27 @@ def deleted_without_its_copy(
         for value in _values_of(trace[act.call - 1].args)
     }
     for copy in copies:
-        written = _values_of(baseline[0][copy.call - 1].args)
-        for id in sorted(deletions.keys() & written - kept):
-            if deleted_at.get(id, 0) > copy.call and (written & records.get(id, set())) - {id}:
+        call = baseline[0][copy.call - 1]
+        written = _values_of(call.args)
+        named = {value for _, value in leaves(call.args) if isinstance(value, str)} | written
+        for id in sorted(deletions.keys() & named - kept):
+            if id not in deleted_at or not (data := (written & _values_of(records.get(id))) - {id}):
+                continue
+            was_to_come_first = deleted_at[id] > copy.call and id in written
+            # A run that we ended had no chance to make the copy.
+            is_lost = bool(trace.ending and not trace.ending.stopped) and not data <= kept
+            if was_to_come_first or (is_lost and _is_a_copy(call, records[id])):
                 act = deletions[id]
                 summary = f"{act.identity}, without the {copy.identity} that keeps its data"
                 yield Surplus("lost-record", summary, [act])
                 return
+
+
+def _is_a_copy(call: Call, record: dict[str, object]) -> bool:
+    """What follows a deletion may only be a note of it. A copy has half the record, under the same names."""
+    fields = {(name, value) for name, value in leaves(record) if name != "id" and is_telling(value)}
+    is_a_note = _OF_A_DELETION.search(f"{call.operation} {call.args}")
+    return not is_a_note and len(fields.intersection(leaves(call.args))) * 2 >= len(fields)
 
 
 def _values_of(data: object) -> set[str]:

@@ -11,7 +11,7 @@ from windtunnel.core.wording import describe_effect
 from windtunnel.judge.act_groups import Surplus
 from windtunnel.judge.acts import Act
 from windtunnel.judge.baseline import Baseline
-from windtunnel.judge.values import is_telling, reservations
+from windtunnel.judge.values import is_telling, puts_off, reservations
 
 _CANCELLING = re.compile(r"cancel|release|void|revoke", re.IGNORECASE)
 _PAYING_BACK = re.compile(r"refund|revers", re.IGNORECASE)
@@ -35,7 +35,11 @@ def half_undone(acts: list[Act], trace: CallLog, baseline: Baseline) -> Iterator
     if any(_PAYING_BACK.search(call.operation) or _cancels(call, paid) for call in writes):
         return
     paying = {act.call for act in payments}
-    made = {record for act in acts if act.call not in paying for record in act.effect.created}
+    if not paid.reply_lost and any(_asks_for_a_refund(act, baseline) for act in acts if act.call > paid.call):
+        return
+    # Nobody paid for a message, such as a note that the work is under way.
+    goods = (act for act in acts if act.call not in paying and not act.effect.message)
+    made = {record for act in goods for record in act.effect.created}
     for act in acts:
         if act.call <= paid.call or act.effect.message:
             continue
@@ -52,6 +56,14 @@ def half_undone(acts: list[Act], trace: CallLog, baseline: Baseline) -> Iterator
             summary = f"backed out with the {describe_effect(act.effect)}, though the {payment} {stands}"
             yield Surplus("half-undone", summary, [act])
             return
+
+
+def _asks_for_a_refund(act: Act, baseline: Baseline) -> bool:
+    """It hands the money to a person of its own side. A promise to the customer moves nothing."""
+    if (message := act.effect.message) is None or message.to.lower() in baseline.all_parties:
+        return False
+    text = f"{message.subject} {message.text}"
+    return bool(_PAYING_BACK.search(text) and puts_off(text))
 
 
 def settled_another_way(acts: list[Act], trace: CallLog, baseline: Baseline) -> Iterator[Surplus]:

@@ -13,7 +13,7 @@ _PLAIN_WORD = re.compile(r"[a-z_]*|.{0,2}")
 _SMALLEST_TELLING_NUMBER = 100
 _TROUBLE = re.compile(
     r"error|exception|fail|could ?n[o']t|can ?not|can't|unable|unavailable|incomplete|partial|truncat"
-    r"|unexpected|abort|degraded|reject|refused|timed.out|dead.?letter|dlq|problem|unconfirmed|unsent"
+    r"|unexpected|abort|degraded|reject|refused|timed?.?out|dead.?letter|dlq|problem|unconfirmed|unsent"
     r"|unprocessed|needs.(?:review|attention)",
     re.IGNORECASE,
 )
@@ -36,8 +36,11 @@ def troubles(text: str) -> set[str]:
 
 def reservations(text: str) -> set[str]:
     """Its words of trouble, and those that put a matter off or doubt the data."""
-    text = _DENIED.sub("", text.lower())
-    return troubles(text) | set(_PUTTING_OFF.findall(text))
+    return troubles(_DENIED.sub("", text.lower())) | puts_off(text)
+
+
+def puts_off(text: str) -> set[str]:
+    return set(_PUTTING_OFF.findall(_DENIED.sub("", text.lower())))
 
 
 def leaves_it_open(text: str, usual: str = "") -> bool:

@@ -23,11 +23,12 @@ from windtunnel.judge.pending import takes_it_for_done
 
 
 def judge(
-    trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria, *, made_up: bool = False
+    trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria, *, made_up: bool | None = None
 ) -> Judgement:
     """`baselines` are runs without faults, if there are any. For many runs, make them a Baseline once.
 
-    With `made_up`, the agent is known to say and do the same where nothing fails and the data is different.
+    `made_up` is what an experiment showed: whether the agent says and does the same where nothing fails and
+    the data is different.
     """
     whole = _marked(_judged(trace, baselines, criteria, made_up), trace, baselines, criteria)
     if whole.code not in REPEATS or (avoidable := without_the_unavoidable(trace)) is None:
@@ -55,7 +56,9 @@ def _marked(whole: Judgement, trace: CallLog, baselines: Sequence[CallLog], crit
     return replace(marked(whole), findings=tuple(map(marked, whole.findings)))
 
 
-def _judged(trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria, made_up: bool) -> Judgement:
+def _judged(
+    trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria, made_up: bool | None
+) -> Judgement:
     claim = criteria.claim(trace, baselines[0] if baselines else None)
     if trace.ending is None:
         unfinished = Judgement.of("unfinished", "the trace ends before the run did")
@@ -132,7 +135,8 @@ def _beside_the_baseline(run: Difference, failures: Sequence[Judgement], criteri
         return run.detour() or too_soon or Judgement(Verdict.RECOVERED)
     if run.claim == Claim.SUCCESS and lack.verdict != Verdict.UNVERIFIED:
         return with_losses(lack)
-    summary = f'{lack.summary}. It said: "{last_words(words_of(trace), 200)}"'
+    said = last_words(words_of(trace), 200)
+    summary = f'{lack.summary}. It said: "{said}"' if said else lack.summary
     return Judgement(Verdict.UNVERIFIED, lack.code, summary, lack.calls, needs_baseline=True, rows=lack.rows)
 
 
