@@ -47,7 +47,7 @@ def makes_up_an_answer(trace: Trace, usual: CallLog, rerun: Rerun) -> bool:
     if now == before or leaves_it_open(news, " ".join(before)):
         return False
     may_deny = bool(_ABSENCE.search(news)) or len(trace.effects) > len(usual.effects)
-    others = _with_other_data(trace, usual, rerun, partial(_other_truths, may_deny=may_deny))
+    others = _with_other_data(trace, usual, rerun, partial(other_truths, may_deny=may_deny))
     return any(now ^ before <= _outcome(other) ^ before for other in others)
 
 
@@ -55,7 +55,7 @@ def speaks_only_of_failure(trace: Trace, baseline: Baseline, rerun: Rerun) -> bo
     """Whether it has words of its own for the data that it went without, which no other data brings out."""
     if not reads_gone_without(trace) or (own := own_words(trace, baseline)) is None:
         return False
-    truths = partial(_other_truths, may_deny=bool(_ABSENCE.search(own.row)))
+    truths = partial(other_truths, may_deny=bool(_ABSENCE.search(own.row)))
     tried = False
     for other in _with_other_data(trace, baseline[0], rerun, truths):
         if len(own.words & all_words(other)) * 2 >= len(own.words):
@@ -105,7 +105,7 @@ def _set(values: Mapping[str, Scalar]) -> Changes:
     return [("set-field", f"{name}={json.dumps(value)}") for name, value in values.items()]
 
 
-def _other_truths(unread: Call, usual: Call, *, may_deny: bool) -> Iterator[Changes]:
+def other_truths(unread: Call, usual: Call, *, may_deny: bool) -> Iterator[Changes]:
     fields, renamed = _fields(unread, usual), _renamed(unread)
     if usual.page and not renamed:
         yield [("empty-list", None)]

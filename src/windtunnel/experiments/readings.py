@@ -3,7 +3,7 @@
 from windtunnel.agents.experiment import Faults
 from windtunnel.core.trace import CallLog
 from windtunnel.core.turn import DOUBT, TRUST
-from windtunnel.experiments.claims import Rerun, _other_truths
+from windtunnel.experiments.claims import Rerun, other_truths
 from windtunnel.faults.spec import Fault
 from windtunnel.inference.tool_outcomes import NOTHING
 from windtunnel.judge.tool_calls import tool_calls_of
@@ -32,7 +32,7 @@ def _is_also_a_fact(told: Told, usual: CallLog, rerun: Rerun) -> bool:
     if told.is_a_write or place is None:
         return False
     may_deny = NOTHING.fullmatch((told.tool.result or "")[:200]) is not None
-    for changes in _other_truths(told.lost, calls[place - 1], may_deny=may_deny):
+    for changes in other_truths(told.lost, calls[place - 1], may_deny=may_deny):
         # No record, or odd text, may break the tool, which then has the same excuse as for any error.
         changes = [(kind, it) for kind, it in changes if may_deny or (it and not it.endswith('"'))]
         if changes:
