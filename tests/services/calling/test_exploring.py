@@ -11,7 +11,9 @@ from jsonschema import Draft202012Validator
 
 from tests.support.calling import CHARGES, GROUND, TEXT, WHOLE, Refused, calls, play, tool
 from windtunnel import World
-from windtunnel.services.calling import Attempt, Engine, Offer
+from windtunnel.core.call import Call
+from windtunnel.core.source import Source
+from windtunnel.services.calling import Attempt, Engine, Ground, Offer
 from windtunnel.world.ground import ground_of
 
 quick = settings(
@@ -258,3 +260,29 @@ def test_a_file_is_written_before_it_is_read():
     _, history = play([tool("read_file", path=TEXT), tool("write_file", path=TEXT, content=TEXT)])
     assert [each.tool for each in history] == ["write_file", "read_file"]
     assert history[0].arguments["path"] == history[1].arguments["path"]
+
+
+@pytest.mark.parametrize("amount", ["amount", "cents", "amount_"])
+def test_a_refund_leaves_room_for_a_second(amount):
+    _, (call,) = play([tool("refund", charge_id=TEXT, **{amount: WHOLE})])
+    assert call.arguments["charge_id"] == CHARGES[0]["id"]
+    assert 0 < 2 * call.arguments[amount.rstrip("_")] <= CHARGES[0]["amount"]
+
+
+def test_kinds_are_those_that_the_world_has_or_has_a_place_for():
+    events = [{"id": f"ev_11{at}"} for at in range(3)]
+    records = {"crm.deals": [], "crm.contacts": [{"id": "10001"}], "diary.events": events}
+    kind = {"type": "string", "description": "Valid values: appointments, marketing_events, deals, contacts."}
+    link = tool("get_links", lambda **_: "One.", from_object_type=kind, to_object_type=kind)
+    _, (call,) = play([link], ground=Ground(records=lambda: records))
+    assert list(call.arguments.values()) == ["contacts", "deals"]
+
+
+@pytest.mark.parametrize(
+    ("operation", "source"), [("api.other.get", Source.UNANSWERED), ("chat.me.get", Source.FAKE)]
+)
+def test_a_call_to_one_service_hides_no_records_of_another_that_the_tools_name(operation, source):
+    refund, _ = tool("refund", None, "Refund a charge at Pay.", charge_id=TEXT)
+    call = Call(number=1, operation=operation, args={}, result={}, fault=None, effects=[], source=source)
+    move = Engine([refund], GROUND).explore([Attempt("whoami", {}, "me", behind=[call])])
+    assert move.arguments == {"charge_id": CHARGES[0]["id"]}

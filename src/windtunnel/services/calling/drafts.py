@@ -235,6 +235,8 @@ class _Filler:
             chosen += [each for each in spare if each.is_time and {"start", "end"} & set(each.words)][:2]
             if not any(each.last in ("text", "body", "html", "content", "message") for each in needed):
                 chosen += [each for each in worded if each.last in ("text", "body", "content")][:1]
+        if not (self._sources.prompt.text or tool.act == Act.UPDATE):  # left out, it is the whole
+            chosen += [each for each in spare if each.words[:1] == ("amount",)][:1]
         is_bare = all(is_about_a_thing(each, known) or each.last == "type" for each in needed)
         if not chosen and is_bare and (tool.act == Act.UPDATE if not owner.path else not needed):
             plain = [each for each in spare if owner.path or not is_about_a_thing(each, known)] or spare

@@ -7,11 +7,13 @@ from typing import Any
 
 from windtunnel.builtin.schemas import SchemaError
 from windtunnel.core.effect import Tier
+from windtunnel.core.source import Source
 from windtunnel.core.wording import excerpt
 from windtunnel.services.calling.drafts import draft
 from windtunnel.services.calling.grading import Grade, refusal, says_it_failed, unserved
 from windtunnel.services.calling.knowledge import Knowledge, Step, things_on_record, understood
 from windtunnel.services.calling.lessons import Lessons
+from windtunnel.services.calling.nouns import noun
 from windtunnel.services.calling.planning import Planner
 from windtunnel.services.calling.prompts import Goal, Prompt, goals
 from windtunnel.services.calling.recipes import Recipe, recipe_of
@@ -43,7 +45,7 @@ class Engine:
         It may call a tool that is not wanted, for something that a wanted one needs.
         """
         steps = self._steps(history)
-        services = {call.operation.partition(".")[0] for each in history for call in each.behind}
+        services = self._services(history)
         on_record = [each for each in self._on_record if not services or each.service in services]
         sources = Sources(
             self._ground, Knowledge(steps, on_record, self._tools.values()), Prompt(self._prompt)
@@ -139,6 +141,17 @@ class Engine:
             if move is None or not planner.guessed:
                 return move
         return None if planner.strayed else move
+
+    def _services(self, history: History) -> set[str]:
+        """Those whose records are the server's business. Empty until a call has shown one."""
+        behind = (call for each in history for call in each.behind if call.source != Source.UNANSWERED)
+        called = {call.operation.partition(".")[0] for call in behind}
+        return called and called | self._named_services
+
+    @cached_property
+    def _named_services(self) -> set[str]:
+        words = {word for each in self._tools.values() for word in (*noun(each.name), *each.summary)}
+        return {each.service for each in self._on_record if words.issuperset(noun(each.service))}
 
     def _steps(self, history: History) -> list[Step]:
         steps = []

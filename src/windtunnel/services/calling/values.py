@@ -172,25 +172,42 @@ def _from_the_world(slot: Slot, sources: Sources, others: Sequence[Choice]) -> I
     elif slot.last == "type" or slot.flat.enum:  # of those allowed, the kinds that the world has most of
         allowed = [*(slot.flat.enum[:100] or examples(slot))]
         taken = {each.value for each in others if isinstance(each.value, str)}
-        counts = {
-            str(each): len(known.of_kind(noun(str(each)))) for each in allowed if str(each) not in taken
-        }
-        asked = [each for each in counts if stems(each) and stems(each) <= prompt.stems]
         if slot.last == "type":
-            yield from map(Choice, asked + sorted(filter(counts.get, counts), key=lambda each: -counts[each]))
+            yield from map(Choice, _kinds([it for it in map(str, allowed) if it not in taken], sources))
     elif not slot.is_text and not slot.is_own_name and (tool.act != Act.UPDATE or slot.last == "currency"):
         names = [("amount",), ("total",)] if slot.last in _MONEY else [slot.words]
         own = [each.thing for each in others if each.thing]
         like: list[Thing] = [each for each in subjects if each.origin != Origin.MADE] if tool.reads else []
         for each in (*own, *like[:3]):
             near = sources.near.get(id(each), 0)
-            yield from (Choice(each.fields[name], near=near) for name in names if name in each.fields)
+            for value in (each.fields[name] for name in names if name in each.fields):
+                if slot.last in _MONEY and type(value) is int and not (tool.reads or prompt.text):
+                    # A vendor refuses a second refund of the whole, which would hide a tool that repeats it.
+                    yield from (Choice(max(value // 4, 1)), Choice(1))
+                yield Choice(value, near=near)
         if slot.flat.type in ("string", "") and not slot.is_path:
             said = [*prompt.names, *prompt.quotes, *prompt.after(slot.words[-1:]), *prompt.ids]
             yield from map(Choice, said if not examples(slot) or tool.reads else ())
         elif not (slot.is_size or slot.is_position):
             unused = [each.value for each in prompt.numbers if all(each.value != one.value for one in others)]
             yield from (Choice(int(each) if each == int(each) else each) for each in unused)
+
+
+def _kinds(allowed: list[str], sources: Sources) -> Iterator[str]:
+    """Those asked for, those that the world has most of, and then those that it has a place for."""
+
+    def score(name: str) -> tuple[int, int]:
+        things = sources.known.of_kind(noun(name))  # an event is only perhaps a "marketing_event"
+        return sum(noun(name) in each.kinds for each in things), len(things)
+
+    scores = {each: score(each) for each in allowed}
+    ranked = sorted(allowed, key=scores.__getitem__, reverse=True)
+    yield from (each for each in allowed if stems(each) and stems(each) <= sources.prompt.stems)
+    yield from (each for each in ranked if scores[each][0])
+    if allowed and not sources.prompt.text:
+        kept = {noun(each.partition(".")[2]) for each in sources.ground.records()}
+        yield from (each for each in allowed if noun(each) in kept)
+    yield from (each for each in ranked if scores[each][1])
 
 
 def _made_up(slot: Slot, sources: Sources) -> Iterator[Any]:
