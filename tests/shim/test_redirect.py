@@ -25,8 +25,10 @@ import trustme
 import truststore
 import urllib3
 import uvloop
+from pydantic import EmailStr, TypeAdapter, ValidationError
 
 from tests.support.gateway import Gateway, output_of, real_server
+from windtunnel import World
 from windtunnel.transports.listener import Listener
 from windtunnel.transports.redirect import redirect_process
 
@@ -290,3 +292,13 @@ def test_a_command_on_gevent_is_redirected(gateway, listener):
     agent = f"from gevent import monkey; monkey.patch_all(); import requests; requests.get({URL!r})"
     output_of(listener, sys.executable, "-c", agent)
     assert gateway.urls == [URL]
+
+
+def test_pydantic_takes_the_worlds_addresses_only_within_it():
+    address = TypeAdapter(EmailStr)
+    with World():
+        assert address.validate_python("ann@example.test") == "ann@example.test"
+        with pytest.raises(ValidationError):
+            address.validate_python("ann@example.invalid")
+    with pytest.raises(ValidationError):
+        address.validate_python("ann@example.test")

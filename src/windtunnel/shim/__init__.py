@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 
 from . import (
+    addresses,
     children,
     clock,
     deadlines,
@@ -45,6 +46,7 @@ def enter(target: state.Target) -> None:
                 own_servers,
                 postgres,
                 reads,
+                addresses,
             ):
                 part.install(_patches)
         state.targets.append(target)
