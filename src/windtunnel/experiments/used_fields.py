@@ -22,6 +22,7 @@ from windtunnel.judge.baseline import Baseline, Value, records_of
 from windtunnel.judge.judgement import ending_of
 from windtunnel.judge.model_claims import has_a_model
 from windtunnel.judge.rows.difference import RowDifference
+from windtunnel.judge.tool_results import passes_on_an_absence
 from windtunnel.judge.trace import Trace
 from windtunnel.judge.values import in_arguments, is_telling
 
@@ -181,7 +182,9 @@ class _Search:
             or baseline.missing(acts)
             or any(baseline.key(act) not in baseline.groups for act in acts)
             or baseline.surplus(acts)
-            or baseline.results.changes_in(trace)
-            or baseline.lost_values(trace)
+            or (
+                (baseline.results.changes_in(trace) or baseline.lost_values(trace))
+                and not passes_on_an_absence(trace, baseline[0])
+            )
             or any(chain((rows := RowDifference(trace, baseline)).lacks(), rows.harms()))
         )
