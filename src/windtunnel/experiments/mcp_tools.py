@@ -52,8 +52,8 @@ class Learnt:
         return with_client(limited, self.client, self.variables)
 
 
-def not_working(tool: str, why: str) -> Gap:
-    problem = Outcome(tool, 0, why).gap()
+def not_working(tool: str, why: str, *, lacks_a_fake: bool = False) -> Gap:
+    problem = Outcome(tool, 0, why, lacks_a_fake).gap()
     return Gap(problem.code, problem.message, tool)
 
 
@@ -80,7 +80,10 @@ def learn(server: Server, tool: str, cancelled: Event | None = None) -> Learnt:
     if recipe:
         _take(learnt, replace(client, recipe=recipe), trace, server)
     elif heard.engine and not heard.unanswered:
-        learnt.gap = not_working(tool, trace.scrubber.text(heard.engine.outcome(tool, heard.history).why_not))
+        outcome = heard.engine.outcome(tool, heard.history)
+        learnt.gap = not_working(
+            tool, trace.scrubber.text(outcome.why_not), lacks_a_fake=outcome.lacks_a_fake
+        )
     else:
         learnt.gap = not_working(tool, f"the server gave no result: {why_it_ended(trace)}")
         _see_if_it_hangs(learnt, client, trace, heard, experiment)

@@ -12,6 +12,8 @@ from jsonschema import Draft202012Validator
 from tests.support.calling import CHARGES, GROUND, TEXT, WHOLE, Refused, calls, play, tool
 from windtunnel import World
 from windtunnel.core.call import Call
+from windtunnel.core.effect import Tier
+from windtunnel.core.shapes import Page
 from windtunnel.core.source import Source
 from windtunnel.services.calling import Attempt, Engine, Ground, Offer
 from windtunnel.world.ground import ground_of
@@ -286,3 +288,20 @@ def test_a_call_to_one_service_hides_no_records_of_another_that_the_tools_name(o
     call = Call(number=1, operation=operation, args={}, result={}, fault=None, effects=[], source=source)
     move = Engine([refund], GROUND).explore([Attempt("whoami", {}, "me", behind=[call])])
     assert move.arguments == {"charge_id": CHARGES[0]["id"]}
+
+
+def test_a_tool_with_no_verb_that_lists_nothing_is_given_a_day_with_records():
+    offer, _ = tool("agenda", day={"type": "string", "format": "date"})
+    engine, page = Engine([offer], GROUND), Page(items=("items",), ids=(), more=False, listing="")
+    call = Call(
+        number=1, operation="diary.events.list", args={}, result={"items": []}, fault=None, effects=[]
+    )
+    call.status, call.tier, call.shape = 200, Tier.READ, page
+    empty = Attempt(*engine.explore([]), "Nothing today.", behind=[call])
+    assert engine.explore([empty]).arguments == {"day": "2026-03-05"}
+
+
+@pytest.mark.parametrize("schema", ["hi", {"properties": {"a": {"$ref": "#/nowhere"}}, "required": ["a"]}])
+def test_given_arguments_stand_in_for_a_broken_schema(schema):
+    engine = Engine([Offer("it", "", schema)], Ground(given=[("*.it", {"a": 1})]))
+    assert engine.explore([]).arguments == {"a": 1}

@@ -40,6 +40,15 @@ class Draft(NamedTuple):
 
 def draft(tool: Tool, sources: Sources) -> Draft:
     """Raises SchemaError if no valid call can be made."""
+    try:
+        return _from_its_schema(tool, sources)
+    except SchemaError:
+        if not tool.given:
+            raise
+        return Draft(dict(tool.given), [])
+
+
+def _from_its_schema(tool: Tool, sources: Sources) -> Draft:
     if not isinstance(tool.schema, dict):
         raise SchemaError(f"its schema is no table, but {excerpt(repr(tool.schema), 60)}.")
     if nests_too_deep(tool.schema, 4 * MAX_NESTING):

@@ -105,7 +105,9 @@ class Engine:
         if not own:
             return Outcome(tool, 0, "it was never called.")
         if calls := unserved(own[0].attempt) and unserved(own[-1].attempt):
-            return Outcome(tool, len(own), f"nothing in the world answers {calls[0].target}.")
+            return Outcome(
+                tool, len(own), f"nothing in the world answers {calls[0].target}.", lacks_a_fake=True
+            )
         if any(each.grade == Grade.IDLE for each in own):
             return Outcome(tool, len(own), "it reported no error, but changed nothing.")
         said = excerpt(refusal(own[0].attempt).replace('","', '", "'), 200).rstrip(".")

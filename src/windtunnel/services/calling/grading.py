@@ -49,13 +49,20 @@ def grade(tool: Tool, attempt: Attempt) -> Grade:
     wrote = any(each.effects for each in behind)
     if says_it_failed(attempt) or (behind and behind[-1].failed and not wrote):
         return Grade.REFUSED
-    if tool.reads:
+    if turns_out_to_read(tool, attempt):
         pages = [each for each in behind if each.page]
         is_empty = not pages[-1].items if pages else _is_empty(data_of(attempt.result))
         return Grade.THIN if is_empty else Grade.GOOD
     only_read = behind and all(each.tier == Tier.READ or each.failed for each in behind)
     may_act_unseen = tool.act == Act.OTHER or names_a_file(attempt.arguments)
     return Grade.IDLE if only_read and not (wrote or may_act_unseen) else Grade.GOOD
+
+
+def turns_out_to_read(tool: Tool, attempt: Attempt) -> bool:
+    """A name such as "agenda" does not say so, but its calls do."""
+    behind = attempt.behind
+    only_listed = any(each.page for each in behind) and all(each.tier == Tier.READ for each in behind)
+    return tool.reads or (tool.act == Act.OTHER and only_listed)
 
 
 def names_a_file(parameters: Iterable[str]) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from windtunnel.core.shapes import leaves
-from windtunnel.services.calling.grading import Grade, data_of
+from windtunnel.services.calling.grading import Grade, data_of, turns_out_to_read
 from windtunnel.services.calling.knowledge import Step
 from windtunnel.services.calling.terms import Attempt, Move
 from windtunnel.services.calling.things import Origin, things_in
@@ -47,7 +47,8 @@ def recipe_of(steps: Sequence[Step], last: int) -> Recipe:
     """It keeps the writes that made, or went on with, something that the call names or finds."""
     goal = steps[last]
     kept = {last}
-    needed = _named(goal) | ({str(each.id) for each in goal.things} if goal.tool.reads else set())
+    found = goal.things if turns_out_to_read(goal.tool, goal.attempt) else []
+    needed = _named(goal) | {str(each.id) for each in found}
     missed = min((at for at, each in enumerate(steps[:last]) if each.tool is goal.tool), default=last)
     made = {str(each.id) for step in steps[:last] for each in step.things if each.origin == Origin.MADE}
     for at in reversed(range(last)):

@@ -54,16 +54,23 @@ class Outcome:
     tool: str
     calls: int
     why_not: str = ""
+    lacks_a_fake: bool = False
 
     @property
     def works(self) -> bool:
         return not self.why_not
 
     def gap(self) -> Problem:
+        given = f'[[tools]] match = "*.{self.tool}", arguments = {{...}}'
+        remedy = (
+            "Give the world that API, with --spec, --cassette or a route."
+            if self.lacks_a_fake
+            else f"Give its arguments in the world file: {given}."
+        )
         return Problem(
             code="tool-not-working",
             message=f"the tool {self.tool} could not be made to work, so it was not tested: {self.why_not} "
-            f'Give its arguments in the world file: [[tools]] match = "*.{self.tool}", arguments = {{...}}.',
+            f"{remedy}",
             fatal=False,
             gap=True,
         )

@@ -1,14 +1,16 @@
 """Times: a window round the records for a read, and a free hour ahead for a write."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from windtunnel.services.calling.nouns import noun
+from windtunnel.services.calling.nouns import Noun, noun
 from windtunnel.services.calling.slots import Slot
 from windtunnel.services.calling.things import Thing
+from windtunnel.services.calling.tools import Act
 
 _ENDS = frozenset("end max until before to latest lte lt finish stop".split())
 _WINDOWS = frozenset("min max window range earliest latest".split())
@@ -27,17 +29,16 @@ def times(slot: Slot, now: int, number: int, prompt: str, things: list[Thing], t
     today = datetime.fromtimestamp(now, UTC).replace(hour=0, minute=0, second=0)
     asked, end = _asked(prompt, today), is_an_end(slot)
     if slot.tool.reads:
-        seen = [moment for each in things for moment in _moments(each)]
-        spans = [(min([today, *seen]) - _DAY, max([today, *seen]) + 7 * _DAY), (today, today + 7 * _DAY)]
+        spans = _round_the_records(slot, today, things)
         if asked:
             spans.insert(0, (asked[0].replace(hour=0, minute=0), asked[-1].replace(hour=0, minute=0) + _DAY))
-        if not end and slot.words in (("date",), ("day",)):
-            spans.insert(bool(asked), (max(seen, default=today), today))
     else:
         start = today + (1 + number % 27) * _DAY + 10 * _HOUR
         spans = [(start, start + _HOUR), (start, start + 7 * _DAY)]
         if not _WINDOWS.isdisjoint((*slot.words, *slot.said)):  # in which the tool is to find a time
             spans.reverse()
+        if slot.tool.act == Act.OTHER:  # it may turn out to read
+            spans.insert(1, _round_the_records(slot, today, things)[0])
         if asked:
             first = asked[0] if asked[0].hour else asked[0] + 10 * _HOUR
             spans.insert(0, (first, asked[-1] if asked[-1] > first else first + _HOUR))
@@ -45,6 +46,16 @@ def times(slot: Slot, now: int, number: int, prompt: str, things: list[Thing], t
     for spelling in spellings:
         for span in spans:
             yield _spelt(span[end], spelling)
+
+
+def _round_the_records(slot: Slot, today: datetime, things: list[Thing]) -> list[tuple[datetime, datetime]]:
+    seen = [moment for each in things for _, moment in _moments(each)]
+    spans = [(min([today, *seen]) - _DAY, max([today, *seen]) + 7 * _DAY), (today, today + 7 * _DAY)]
+    if slot.words in (("date",), ("day",)) and not is_an_end(slot):
+        starts = [moment for each in things for name, moment in _moments(each) if "start" in name]
+        days = Counter(each.replace(hour=0, minute=0, second=0) for each in starts or seen)
+        spans[:0] = [(day, today) for day, _ in days.most_common(2)] or [(today, today)]
+    return spans
 
 
 def _spellings(slot: Slot, told: str) -> list[str]:
@@ -82,12 +93,12 @@ def _parsed(text: str) -> Iterator[datetime]:
             yield moment
 
 
-def _moments(thing: Thing) -> Iterator[datetime]:
+def _moments(thing: Thing) -> Iterator[tuple[Noun, datetime]]:
     for name, value in thing.fields.items():
         if isinstance(value, str) and _ISO.fullmatch(value):
-            yield from _parsed(value)
+            yield from ((name, each) for each in _parsed(value))
         elif name[-1:] in (("ts",), ("created",)) and re.fullmatch(r"\d{10}(\.\d+)?", str(value)):
-            yield datetime.fromtimestamp(int(float(value)), UTC)
+            yield name, datetime.fromtimestamp(int(float(value)), UTC)
 
 
 def _asked(prompt: str, today: datetime) -> list[datetime]:
