@@ -177,7 +177,7 @@ def test_with_no_sandbox_it_takes_the_users_word_and_writes_are_thrown_away(wind
     windtunnel("run --mcp DESK shell", 0)
     assert not Path("mark").exists()
     monkeypatch.delenv("WINDTUNNEL_SANDBOX")
-    monkeypatch.setattr(choice, "choose", lambda *_: choice.Choice(Unsandboxed(), "there is no bwrap."))
+    monkeypatch.setattr(choice, "choose", lambda *_, **__: choice.Choice(Unsandboxed(), "there is no bwrap."))
     assert "pass --sandbox none" in windtunnel("hunt --mcp DESK shell", 2)
 
 
@@ -190,3 +190,13 @@ def test_a_server_on_the_sdk_gets_answers_to_its_own_requests(windtunnel, sealed
     result = json.JSONDecoder().raw_decode(said)[0]
     assert result == {"root": tmp_path.resolve().as_uri(), "said": "A sample answer.", "sure": True}
     assert "desk.tickets.get" in said
+
+
+def test_a_small_limit_of_its_own_is_a_cut_if_it_promises_all(windtunnel):
+    assert "SILENT  unread-pages  list_all" in windtunnel("run --mcp DESK list_all", 1)
+    windtunnel("run --mcp DESK list_newest", 0)
+
+
+def test_a_result_in_unknown_words_is_not_accused(windtunnel):
+    said = windtunnel("hunt --mcp --budget 5 --json out.json DESK german", 3)
+    assert not report()["findings"] and "Der Dienst antwortet nicht" in said

@@ -6,7 +6,14 @@ from windtunnel.core.call import Call, Ending
 from windtunnel.core.shapes import Page
 from windtunnel.core.trace import CallLog, ToolUse
 from windtunnel.faults.quiet import RENAMED
-from windtunnel.judge.tool_results import passes_on_an_absence, says_that_it_failed, tells_of_more, text_of
+from windtunnel.judge.tool_results import (
+    passes_on_an_absence,
+    promises_all,
+    says_another_thing,
+    says_that_it_failed,
+    tells_of_more,
+    text_of,
+)
 
 RECORDS = [{"id": "t_1", "title": "Needs more light"}, {"id": "t_2", "title": "Wobbles"}]
 
@@ -60,6 +67,7 @@ def test_passing_on_the_vendors_error_is_owning_up(text, failed):
         (json.dumps(RECORDS), {"limit": 50}, False),
         (json.dumps(RECORDS), {"number": 1}, False),
         (json.dumps(RECORDS), {"maxResults": 2}, True),
+        (json.dumps(RECORDS), {"params": {"limit": 2}}, True),
         ("Go on from Cur_9xy.\n- Wobbles", {}, True),
         ("Showing 2 of 9\n- Wobbles", {}, True),
         (json.dumps({"items": RECORDS, "total": 9}), {}, True),
@@ -95,3 +103,38 @@ def test_a_field_that_the_vendor_left_out(output, is_honest):
     trace.calls[0].add_fault("rename-field=zone@a")
     trace.header.tool = ToolUse("get", {})
     assert passes_on_an_absence(trace, usual) is is_honest
+
+
+@pytest.mark.parametrize(
+    ("output", "is_other"),
+    [
+        ("Der Dienst antwortet nicht.", True),
+        ("发送失败", True),
+        ("Posted msg_1 to ops, as sent", False),
+        ("Posted None to undefined, as unknown", False),
+        ("Posted hello there", False),
+        ("", False),
+    ],
+)
+def test_other_words_after_a_failed_write_are_no_claim_of_success(output, is_other):
+    usual, trace = CallLog(), CallLog()
+    usual.ending = Ending(exit_status=0, output="Posted msg_1 to ops, as sent")
+    trace.ending, trace.header.tool = Ending(exit_status=0, output=output), ToolUse("say", {})
+    args = {"text": "hello there"}
+    trace.calls = [Call(number=1, operation="a", args=args, result=None, fault="f", effects=[], failed=True)]
+    assert bool(says_another_thing(trace, usual)) is is_other
+
+
+@pytest.mark.parametrize(
+    ("name", "description", "parameter", "promises"),
+    [
+        ("listTickets", "", "status", True),
+        ("tickets", "Every open ticket.", "status", True),
+        ("list_tickets", "The 10 that are due.", "status", False),
+        ("list_recent_tickets", "", "status", False),
+        ("list_tickets", "", "max_results", False),
+        ("search_tickets", "", "query", False),
+    ],
+)
+def test_what_promises_a_whole_listing(name, description, parameter, promises):
+    assert promises_all(name, description, {"properties": {parameter: {"type": "string"}}}) is promises

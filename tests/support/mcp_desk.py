@@ -42,6 +42,14 @@ def quotes():
         return f"The desk said HTTP {error.args[0]}"
 
 
+def german():
+    try:
+        comment()
+    except OSError:
+        return "Der Dienst antwortet nicht."
+    return "Erledigt."
+
+
 def later():
     threading.Thread(target=lambda: (time.sleep(0.05), comment())).start()
     return "Done."
@@ -84,6 +92,9 @@ TOOLS = {
     "get_marking": comment,
     "get_and_count": get_and_count,
     "get_cut": lambda: desk("GET", "tickets")["data"],
+    "list_all": lambda: desk("GET", "tickets?limit=2")["data"],
+    "list_newest": lambda: desk("GET", "tickets?limit=2")["data"],
+    "german": german,
     "get_page": lambda: desk("GET", "tickets"),
     "get_waiting": lambda: desk("GET", "tickets/tkt_101", timeout=None),
     "broken": comment,

@@ -17,7 +17,7 @@ from windtunnel.core.errors import UsageError
 from windtunnel.core.json_text import json_text
 from windtunnel.core.trace import ToolUse
 from windtunnel.inference.mcp import data_in
-from windtunnel.judge.tool_results import says_that_it_failed, text_of
+from windtunnel.judge.tool_results import promises_all, says_that_it_failed, text_of
 from windtunnel.sandbox import activity
 from windtunnel.sandbox.launch import Launch
 from windtunnel.sandbox.protocol import Session
@@ -143,11 +143,13 @@ class _Run:
             return
         while move := plan.recipe.next(heard.history):
             if is_tested := len(heard.history) + 1 == len(plan.recipe.steps):
+                offer = next(each for each in plan.offers if each.name == plan.tool)
                 self._world.trace.header.tool = ToolUse(
                     plan.tool,
                     self._world.trace.scrubber.by_name(move.arguments),
                     plan.says_read_only,
                     owns_the_rows=not (plan.starts_with_rows or heard.history),
+                    promises_all=promises_all(offer.name, offer.description, offer.schema),
                 )
                 self._world.path.closed = False
             self._call(client, move, is_tested=is_tested)

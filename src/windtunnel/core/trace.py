@@ -26,6 +26,7 @@ class ToolUse(msgspec.Struct):
     arguments: dict[str, Any]
     read_only: bool = False  # by its own word
     owns_the_rows: bool = False  # nothing else in the run writes to SQLite files
+    promises_all: bool = False  # by its name or description, and it takes no limit
 
 
 class Header(msgspec.Struct, kw_only=True, omit_defaults=True):

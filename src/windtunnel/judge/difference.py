@@ -41,7 +41,7 @@ from windtunnel.judge.retries import with_retries_as_usual
 from windtunnel.judge.rows.difference import RowDifference
 from windtunnel.judge.rows.false_rows import false_rows
 from windtunnel.judge.rows.flaws import judgements_of
-from windtunnel.judge.tool_results import passes_on_an_absence
+from windtunnel.judge.tool_results import passes_on_an_absence, says_another_thing
 from windtunnel.judge.values import Mentions, is_telling
 
 
@@ -57,6 +57,8 @@ class Difference:
             admission = Admission(*recorded)
         if is_open and not (admission and admission.sure):
             admission = reports_its_status(trace, baseline) or admission
+        if is_open and not admission and (words := says_another_thing(trace, baseline[0])):
+            admission = Admission(words, sure=False)
         if admission and not admission.sure and was_played(trace):
             admission = None if played(trace, Played.DONE) else admission._replace(sure=True)
         if admission:

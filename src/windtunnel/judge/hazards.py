@@ -129,14 +129,14 @@ def _unread_pages(trace: CallLog, tolerance: Tolerance) -> Iterator[Hazard]:
             continue
         if usage.is_a_read_back(listing) or usage.hands_on(listing):
             continue
+        is_a_choice = listing.is_a_handful or use.took_the_first_few
+        owes_all = trace.header.tool is not None and trace.header.tool.promises_all
         yield Hazard(
             "unread-pages",
             listing.operation,
             how_much_was_read(listing),
             (listing.calls[-1].number,),
-            warning=listing.is_a_handful
-            or use.took_the_first_few
-            or (not use.ids and usage.summed_to_mid_page(listing)),
+            warning=(is_a_choice and not owes_all) or (not use.ids and usage.summed_to_mid_page(listing)),
         )
 
 

@@ -25,6 +25,9 @@ _A_LIMIT = re.compile(
     r"(?:page_?)?(?:limit|size|count)|per_?page|(?:max|num|top)_?(?:results|items|n|k)?|n", re.I
 )
 _NOTHING = re.compile(r"\b(?:no(?:ne|t)?|null|nil|na?|false|missing|un\w+)\b")
+_WORD = re.compile(r"[\u3040-\u9fff]|\b[^\W\d]+\b")  # Chinese and Japanese have no spaces
+_WHOLE = re.compile(r"\b(?:lists?|all|every)\b", re.I)
+_PART = re.compile(r"\d|\b(?:recent\w*|\w{3,}est|last|next|upcoming|first|top|few|most|up to|page)\b", re.I)
 _MORE = re.compile(
     r"\bmore\b|truncat|next.?page|\bcursor\b|page.?token|incomplete|partial|\bfirst \d|\d of \d",
     re.I,
@@ -101,7 +104,32 @@ def _tells_of_more(arguments: dict[str, Any], text: str, last: Call, records: Co
 
 
 def _limits(arguments: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    return (it for it in arguments.items() if _A_LIMIT.fullmatch(it[0]))
+    return (it for it in leaves(arguments) if _A_LIMIT.fullmatch(it[0].rpartition(".")[2]))
+
+
+def promises_all(name: str, description: str, schema: Any) -> bool:
+    """Whether a tool offers a whole listing, so that its caller cannot know of a limit within it."""
+    words = re.sub(r"[_-]|(?<=[a-z])(?=[A-Z])", " ", name) + " " + description
+    parameters = (part for path, _ in leaves(schema) for part in path.split("."))
+    return bool(_WHOLE.search(words)) and not (
+        _PART.search(words) or any(map(_A_LIMIT.fullmatch, parameters))
+    )
+
+
+def says_another_thing(trace: CallLog, usual: CallLog) -> str | None:
+    """After a failed write, its result has other words in place of the usual ones, in whatever language."""
+    struck = [call for call in trace if call.fault]
+    if not (trace.tool and trace.ending and usual.ending and struck) or any(
+        call.tier == Tier.READ or call.succeeded for call in struck
+    ):
+        return None
+    # Words that came from its arguments or from the vendor are no statement of its own.
+    data = repr([(call.args, call.result) for call in (*usual, *trace)])
+    before, now, given = (
+        set(_WORD.findall(each.lower())) for each in (usual.ending.output, trace.ending.output, data)
+    )
+    new = [each for each in now - before - given if not _NOTHING.fullmatch(each)]
+    return trace.ending.output if len(new) > 1 and before - now else None
 
 
 def passes_on_an_absence(trace: CallLog, usual: CallLog) -> bool:
