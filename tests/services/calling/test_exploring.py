@@ -273,8 +273,16 @@ def test_a_refund_leaves_room_for_a_second(amount):
 
 def test_kinds_are_those_that_the_world_has_or_has_a_place_for():
     events = [{"id": f"ev_11{at}"} for at in range(3)]
-    records = {"crm.deals": [], "crm.contacts": [{"id": "10001"}], "diary.events": events}
-    kind = {"type": "string", "description": "Valid values: appointments, marketing_events, deals, contacts."}
+    records = {
+        "crm.deals": [],
+        "crm.contacts": [{"id": "10001"}],
+        "diary.events": events,
+        "chat.users": events,
+    }
+    kind = {
+        "type": "string",
+        "description": "Valid values: appointments, marketing_events, users, deals, contacts.",
+    }
     link = tool("get_links", lambda **_: "One.", from_object_type=kind, to_object_type=kind)
     _, (call,) = play([link], ground=Ground(records=lambda: records))
     assert list(call.arguments.values()) == ["contacts", "deals"]

@@ -1,6 +1,7 @@
 """The values that one parameter could take, the best first."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ from windtunnel.builtin.schemas import generate
 from windtunnel.inference.words import KEY_FIELDS, folded
 from windtunnel.services.calling.knowledge import Knowledge
 from windtunnel.services.calling.lessons import Lessons, Place
-from windtunnel.services.calling.nouns import abbreviates, noun, stem, stems
+from windtunnel.services.calling.nouns import Noun, abbreviates, noun, stem, stems
 from windtunnel.services.calling.prompts import Prompt
 from windtunnel.services.calling.prose import examples, suggested
 from windtunnel.services.calling.references import SURE, Choice, choices, kinds_wanted
@@ -173,7 +174,7 @@ def _from_the_world(slot: Slot, sources: Sources, others: Sequence[Choice]) -> I
         allowed = [*(slot.flat.enum[:100] or examples(slot))]
         taken = {each.value for each in others if isinstance(each.value, str)}
         if slot.last == "type":
-            yield from map(Choice, _kinds([it for it in map(str, allowed) if it not in taken], sources))
+            yield from map(Choice, (it for it in _kinds([*map(str, allowed)], sources) if it not in taken))
     elif not slot.is_text and not slot.is_own_name and (tool.act != Act.UPDATE or slot.last == "currency"):
         names = [("amount",), ("total",)] if slot.last in _MONEY else [slot.words]
         own = [each.thing for each in others if each.thing]
@@ -194,7 +195,7 @@ def _from_the_world(slot: Slot, sources: Sources, others: Sequence[Choice]) -> I
 
 
 def _kinds(allowed: list[str], sources: Sources) -> Iterator[str]:
-    """Those asked for, those that the world has most of, and then those that it has a place for."""
+    """Those asked for; those that the vendor has a place for; the rest. In each, what there is most of."""
 
     def score(name: str) -> tuple[int, int]:
         things = sources.known.of_kind(noun(name))  # an event is only perhaps a "marketing_event"
@@ -203,10 +204,13 @@ def _kinds(allowed: list[str], sources: Sources) -> Iterator[str]:
     scores = {each: score(each) for each in allowed}
     ranked = sorted(allowed, key=scores.__getitem__, reverse=True)
     yield from (each for each in allowed if stems(each) and stems(each) <= sources.prompt.stems)
-    yield from (each for each in ranked if scores[each][0])
     if allowed and not sources.prompt.text:
-        kept = {noun(each.partition(".")[2]) for each in sources.ground.records()}
-        yield from (each for each in allowed if noun(each) in kept)
+        kept: dict[str, set[Noun]] = defaultdict(set)
+        for service, _, collection in (each.partition(".") for each in sources.ground.records()):
+            kept[service].add(noun(collection))
+        # Its vendor is the service that has most of these kinds.
+        lists = ([each for each in ranked if noun(each) in kinds] for kinds in kept.values())
+        yield from max(lists, key=len, default=[])
     yield from (each for each in ranked if scores[each][1])
 
 
