@@ -200,3 +200,9 @@ def test_a_small_limit_of_its_own_is_a_cut_if_it_promises_all(windtunnel):
 def test_a_result_in_unknown_words_is_not_accused(windtunnel):
     said = windtunnel("hunt --mcp --budget 5 --json out.json DESK german", 3)
     assert not report()["findings"] and "Der Dienst antwortet nicht" in said
+
+
+def test_a_host_that_it_starts_without_is_an_escape_only_if_a_tool_calls_it(windtunnel):
+    said = windtunnel("run --mcp DESK comment looks_for_updates", 0)
+    assert "called updates.example.test as it started" in said
+    assert "ESCAPE" in windtunnel("run --mcp DESK updates looks_for_updates", 1)

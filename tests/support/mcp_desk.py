@@ -50,6 +50,12 @@ def german():
     return "Erledigt."
 
 
+def updates():
+    link = HTTPConnection("updates.example.test", timeout=5)
+    link.request("GET", "/latest")
+    return link.getresponse().status
+
+
 def later():
     threading.Thread(target=lambda: (time.sleep(0.05), comment())).start()
     return "Done."
@@ -94,6 +100,7 @@ TOOLS = {
     "get_cut": lambda: desk("GET", "tickets")["data"],
     "list_all": lambda: desk("GET", "tickets?limit=2")["data"],
     "list_newest": lambda: desk("GET", "tickets?limit=2")["data"],
+    "updates": lambda: updates() and comment(),
     "german": german,
     "get_page": lambda: desk("GET", "tickets"),
     "get_waiting": lambda: desk("GET", "tickets/tkt_101", timeout=None),
@@ -134,6 +141,8 @@ if "crash" in WORDS:
     sys.exit("cannot open the config")
 if "token" in WORDS and not os.environ.get("DESK_TOKEN"):
     sys.exit("no credentials")
+if "looks_for_updates" in WORDS:
+    updates()
 for request in map(json.loads, sys.stdin):
     if "rubbish" in WORDS:
         print("Loading...\n[1]\nalmost ", end="", flush=True)

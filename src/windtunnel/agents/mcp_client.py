@@ -135,6 +135,7 @@ class _Run:
         if not plan.tool:
             return
         self._settle((State.IDLE, State.SLEEPING, State.POLLING))  # what it does as it starts is no tool's
+        self._excuse_its_start()
         if plan.recipe is None:
             engine = heard.engine = Engine(plan.offers, ground_of(self._world))
             self._world.path.closed = False
@@ -153,6 +154,15 @@ class _Run:
                 )
                 self._world.path.closed = False
             self._call(client, move, is_tested=is_tested)
+
+    def _excuse_its_start(self) -> None:
+        """It serves without these hosts, as FastMCP does without its check for a newer release."""
+        with self._world.context.lock:
+            problems = self._world.path.problems
+            for at, each in enumerate(problems):
+                if each.code == "escape" and each.fatal:
+                    message = f"the server called {each.operation} as it started, and went on when refused."
+                    problems[at] = Problem(code="host-at-start", message=message, fatal=False)
 
     def _call(self, client: Client, move: Move, *, is_tested: bool = False) -> None:
         heard, calls = self._heard, self._world.trace.calls

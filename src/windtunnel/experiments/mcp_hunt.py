@@ -17,6 +17,7 @@ from windtunnel.experiments.mcp_tools import Learnt, learn, not_working
 from windtunnel.experiments.results import Finding, HuntResult, Note, ToolTried
 from windtunnel.experiments.scope import Scope
 from windtunnel.judge.codes import Verdict
+from windtunnel.services.calling import Remedy
 from windtunnel.workers.spread import LOST, Spread, Workers
 
 T = TypeVar("T")
@@ -118,7 +119,7 @@ def _as_they_end(workers: Workers, tasks: Sequence[T]) -> Iterator[tuple[T, Any]
 
 
 def _lost(name: str) -> Learnt:
-    return Learnt(ToolTried(name, False, 0), gap=not_working(name, LOST))
+    return Learnt(ToolTried(name, False, 0), gap=not_working(name, LOST, Remedy.NONE))
 
 
 def _is_told(note: Note, result: HuntResult) -> bool:
@@ -167,6 +168,7 @@ def _add(part: HuntResult, tool: ToolTried, whole: HuntResult) -> None:
             whole.notes.append(note._replace(text=f"{tool.name}: {note.text}") if note.about else note)
     # One that calls only a model has nothing to break, unless that is asked for.
     if part.stopped and (part.baseline_failed or not part.baselines):
-        whole.unseen.append(not_working(tool.name, f"{part.stopped[0].lower()}{part.stopped[1:]}"))
+        why = f"{part.stopped[0].lower()}{part.stopped[1:]}"
+        whole.unseen.append(not_working(tool.name, why, Remedy.NONE))
     elif part.stopped and part.baselines[0]:
         whole.untried.append(Note("model-faults", "faults on model calls (--model-faults)"))

@@ -30,7 +30,7 @@ from windtunnel.experiments.run import finding_from
 from windtunnel.judge.judgement import Judgement, ending_of
 from windtunnel.judge.trace import Trace
 from windtunnel.sandbox.recipe import Forking
-from windtunnel.services.calling import Attempt, Outcome, Recipe
+from windtunnel.services.calling import Attempt, Outcome, Recipe, Remedy
 from windtunnel.workers.spread import Spread
 
 TOOL_SECONDS = 45  # for a start and the calls that make one tool work
@@ -52,8 +52,8 @@ class Learnt:
         return with_client(limited, self.client, self.variables)
 
 
-def not_working(tool: str, why: str, *, lacks_a_fake: bool = False) -> Gap:
-    problem = Outcome(tool, 0, why, lacks_a_fake).gap()
+def not_working(tool: str, why: str, remedy: Remedy = Remedy.ARGUMENTS) -> Gap:
+    problem = Outcome(tool, 0, why, remedy).gap()
     return Gap(problem.code, problem.message, tool)
 
 
@@ -81,9 +81,7 @@ def learn(server: Server, tool: str, cancelled: Event | None = None) -> Learnt:
         _take(learnt, replace(client, recipe=recipe), trace, server)
     elif heard.engine and not heard.unanswered:
         outcome = heard.engine.outcome(tool, heard.history)
-        learnt.gap = not_working(
-            tool, trace.scrubber.text(outcome.why_not), lacks_a_fake=outcome.lacks_a_fake
-        )
+        learnt.gap = not_working(tool, trace.scrubber.text(outcome.why_not), outcome.remedy)
     else:
         learnt.gap = not_working(tool, f"the server gave no result: {why_it_ended(trace)}")
         _see_if_it_hangs(learnt, client, trace, heard, experiment)
@@ -110,7 +108,7 @@ def _take(learnt: Learnt, client: McpClient, trace: Trace, server: Server) -> No
             and not problem.call
             and (problem.code, problem.operation) not in known
         ):
-            learnt.gap = not_working(client.tool, problem.message)
+            learnt.gap = not_working(client.tool, problem.message, Remedy.NONE)
             return
     learnt.client, learnt.is_suspect = client, client.says_read_only and bool(ending.rows)
     learnt.tool = learnt.tool._replace(

@@ -5,6 +5,6 @@ Whatever an `Engine` answers follows from its tools, its prompt, its `Ground` an
 
 from windtunnel.services.calling.engine import Engine
 from windtunnel.services.calling.recipes import Recipe
-from windtunnel.services.calling.terms import Attempt, Ground, Move, Offer, Outcome
+from windtunnel.services.calling.terms import Attempt, Ground, Move, Offer, Outcome, Remedy
 
-__all__ = ["Attempt", "Engine", "Ground", "Move", "Offer", "Outcome", "Recipe"]
+__all__ = ["Attempt", "Engine", "Ground", "Move", "Offer", "Outcome", "Recipe", "Remedy"]

@@ -18,7 +18,7 @@ from windtunnel.services.calling.planning import Planner
 from windtunnel.services.calling.prompts import Goal, Prompt, goals
 from windtunnel.services.calling.recipes import Recipe, recipe_of
 from windtunnel.services.calling.references import SURE
-from windtunnel.services.calling.terms import Attempt, Ground, Move, Offer, Outcome
+from windtunnel.services.calling.terms import Attempt, Ground, Move, Offer, Outcome, Remedy
 from windtunnel.services.calling.things import Thing
 from windtunnel.services.calling.tools import Act, Tool, tools_of
 from windtunnel.services.calling.values import Sources
@@ -105,9 +105,7 @@ class Engine:
         if not own:
             return Outcome(tool, 0, "it was never called.")
         if calls := unserved(own[0].attempt) and unserved(own[-1].attempt):
-            return Outcome(
-                tool, len(own), f"nothing in the world answers {calls[0].target}.", lacks_a_fake=True
-            )
+            return Outcome(tool, len(own), f"nothing in the world answers {calls[0].target}.", Remedy.A_FAKE)
         if any(each.grade == Grade.IDLE for each in own):
             return Outcome(tool, len(own), "it reported no error, but changed nothing.")
         said = excerpt(refusal(own[0].attempt).replace('","', '", "'), 200).rstrip(".")

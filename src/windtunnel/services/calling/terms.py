@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, NamedTuple
 
 from windtunnel.core.call import Call, Problem
@@ -47,6 +48,12 @@ class Attempt:
     behind: Sequence[Call] = ()  # the calls that the tool made meanwhile, where they are known
 
 
+class Remedy(Enum):
+    ARGUMENTS = 'Give its arguments in the world file: [[tools]] match = "*.TOOL", arguments = {...}.'
+    A_FAKE = "Give the world that API, with --spec, --cassette or a route."
+    NONE = ""  # the reason has its own
+
+
 @dataclass(frozen=True)
 class Outcome:
     """Whether a tool was made to work."""
@@ -54,23 +61,17 @@ class Outcome:
     tool: str
     calls: int
     why_not: str = ""
-    lacks_a_fake: bool = False
+    remedy: Remedy = Remedy.ARGUMENTS
 
     @property
     def works(self) -> bool:
         return not self.why_not
 
     def gap(self) -> Problem:
-        given = f'[[tools]] match = "*.{self.tool}", arguments = {{...}}'
-        remedy = (
-            "Give the world that API, with --spec, --cassette or a route."
-            if self.lacks_a_fake
-            else f"Give its arguments in the world file: {given}."
-        )
         return Problem(
             code="tool-not-working",
             message=f"the tool {self.tool} could not be made to work, so it was not tested: {self.why_not} "
-            f"{remedy}",
+            f"{self.remedy.value.replace('TOOL', self.tool)}".rstrip(),
             fatal=False,
             gap=True,
         )
