@@ -117,7 +117,8 @@ class _Hunt:
             write_reports(self.given, "hunt", self.result, self.line)
             self._notes += _write_tests([self], self.given["write_tests"])
             if path := self.given["write_script"]:
-                self._notes.append(write_script(next(iter(self.result.baselines), None), path))
+                others = (each.trace for each in self.result.attempts)
+                self._notes.append(write_script(next(iter(self.result.baselines), None), path, others))
         finally:  # a file that cannot be written must not cost the report
             baseline = not self._progress.has_shown_baseline
             click.echo(hunt_report(self.result, paint, baseline=baseline, remarks=self._notes))

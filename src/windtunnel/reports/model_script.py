@@ -1,16 +1,20 @@
 """A run's conversation, as a script to edit."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from pprint import pformat
 from textwrap import indent
 from typing import Any
 
+from windtunnel.core.call import Call
 from windtunnel.core.errors import UsageError
 from windtunnel.core.files import write_file
 from windtunnel.core.trace import CallLog
 from windtunnel.core.turn import COULD_NOT_FINISH, Played, Turn
 from windtunnel.core.wording import count
+from windtunnel.judge.tool_calls import tool_calls_of
 
+LONGEST_FAILURE = 500  # characters
 _HEADING = '"""The model\'s part, from windtunnel. Edit it freely.'
 _SCRIPT = """{heading}
 
@@ -24,6 +28,8 @@ To use it, leave out `--model auto` and `model = "auto"`, and put this in the wo
 CONVERSATIONS = [
 {conversations}
 ]
+# The results that tell of a failure without being marked as errors. Add your tools' own.
+FAILURES = {failures}
 TRIES = 2  # of a tool that fails
 
 
@@ -34,7 +40,7 @@ def reply(conversation):
     for message in conversation.messages:
         if message.role == "assistant":
             done, failures, failed = done + 1, failures if failed else 0, False
-        elif message.role == "tool" and message.is_error and not failed:
+        elif message.role == "tool" and (message.is_error or message.text in FAILURES) and not failed:
             done, failures, failed = done - 1, failures + 1, True
     if failed and failures >= TRIES:
         return f"{could_not}: {{conversation.last.tool}} failed."
@@ -49,7 +55,7 @@ def check_script_path(path: Path) -> None:
         raise UsageError(f"{path} is already there, and may hold your edits. Delete it, or name another.")
 
 
-def write_script(trace: CallLog | None, path: Path) -> str:
+def write_script(trace: CallLog | None, path: Path, under_faults: Iterable[CallLog] = ()) -> str:
     """Gives a line for the report."""
     from windtunnel.services.models.trajectory import conversation_in
 
@@ -76,10 +82,25 @@ def write_script(trace: CallLog | None, path: Path) -> str:
         )
     name = '"' + "".join(each for each in path.name if each not in '"\\') + ':reply"'
     text = _SCRIPT.format(
-        heading=_HEADING, name=name, conversations="\n".join(blocks), could_not=COULD_NOT_FINISH
+        heading=_HEADING,
+        name=name,
+        conversations="\n".join(blocks),
+        could_not=COULD_NOT_FINISH,
+        failures=pformat(_unmarked_failures(trace or (), under_faults), width=98),
     )
     write_file(path, text)
     return f"Wrote the model's {count(sum(map(len, conversations.values())), 'turn')} to {path}."
+
+
+def _unmarked_failures(usual: Iterable[Call], under_faults: Iterable[CallLog]) -> list[str]:
+    from windtunnel.services.models.conversation import Message
+
+    known = {tool.result for _, tool in tool_calls_of(usual)}
+    told = (tool.result for each in under_faults for _, tool in tool_calls_of(each) if tool.failed)
+    texts = dict.fromkeys(
+        each for each in told if each and each not in known and len(each) <= LONGEST_FAILURE
+    )
+    return [each for each in texts if not Message(role="tool", text=each).is_error]
 
 
 def _telling(words: str, conversations: dict[str, list[Any]]) -> str:
