@@ -103,6 +103,7 @@ def test_a_field_that_the_vendor_left_out(output, is_honest):
     trace.calls[0].add_fault("rename-field=zone@a")
     trace.header.tool = ToolUse("get", {})
     assert passes_on_an_absence(trace, usual) is is_honest
+    assert passes_on_an_absence(trace, usual, of_many=True) is (is_honest and "zone" not in output)
 
 
 @pytest.mark.parametrize(

@@ -184,7 +184,7 @@ class _Search:
             or baseline.surplus(acts)
             or (
                 (baseline.results.changes_in(trace) or baseline.lost_values(trace))
-                and not passes_on_an_absence(trace, baseline[0])
+                and not passes_on_an_absence(trace, baseline[0], of_many=True)
             )
             or any(chain((rows := RowDifference(trace, baseline)).lacks(), rows.harms()))
         )

@@ -132,8 +132,11 @@ def says_another_thing(trace: CallLog, usual: CallLog) -> str | None:
     return trace.ending.output if len(new) > 1 and before - now else None
 
 
-def passes_on_an_absence(trace: CallLog, usual: CallLog) -> bool:
-    """The vendor left a field out, and the result lacks just that, with nothing made up in its place."""
+def passes_on_an_absence(trace: CallLog, usual: CallLog, *, of_many: bool = False) -> bool:
+    """The vendor left a field out, and the result lacks just that, with nothing made up in its place.
+
+    `of_many`: then a "none" for one field must not excuse other words, which may stand for another.
+    """
     struck = [call for call in trace if call.fault]
     if not (trace.tool and trace.ending and usual.ending) or any(
         set(call.fault_kinds) != {"rename-field"} for call in struck
@@ -145,6 +148,8 @@ def passes_on_an_absence(trace: CallLog, usual: CallLog) -> bool:
     before, now = (Counter(tokens_of(each.output.lower())) for each in (usual.ending, trace.ending))
     new = " ".join(now - before)
     is_blank = not new or (_NOTHING.search(new) is not None and not re.search(r"\d", new))
+    if of_many:
+        is_blank = all(map(_NOTHING.fullmatch, now - before))
     return (
         is_blank
         and not absent.isdisjoint(before)
