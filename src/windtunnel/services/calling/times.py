@@ -38,7 +38,7 @@ def times(slot: Slot, now: int, number: int, prompt: str, things: list[Thing], t
         if not _WINDOWS.isdisjoint((*slot.words, *slot.said)):  # in which the tool is to find a time
             spans.reverse()
         if slot.tool.act == Act.OTHER:  # it may turn out to read
-            spans.insert(1, _round_the_records(slot, today, things)[0])
+            spans[1:1] = _round_the_records(slot, today, things)[:2]
         if asked:
             first = asked[0] if asked[0].hour else asked[0] + 10 * _HOUR
             spans.insert(0, (first, asked[-1] if asked[-1] > first else first + _HOUR))
