@@ -190,3 +190,19 @@ def test_a_server_on_the_sdk_gets_answers_to_its_own_requests(windtunnel, sealed
     result = json.JSONDecoder().raw_decode(said)[0]
     assert result == {"root": tmp_path.resolve().as_uri(), "said": "A sample answer.", "sure": True}
     assert "desk.tickets.get" in said
+
+
+def test_a_small_limit_of_its_own_is_a_cut_if_it_promises_all(windtunnel):
+    assert "SILENT  unread-pages  list_all" in windtunnel("run --mcp DESK list_all", 1)
+    windtunnel("run --mcp DESK list_newest", 0)
+
+
+def test_a_result_in_unknown_words_is_not_accused(windtunnel):
+    said = windtunnel("hunt --mcp --budget 5 --json out.json DESK german", 3)
+    assert not report()["findings"] and "Der Dienst antwortet nicht" in said
+
+
+def test_a_host_that_it_starts_without_is_an_escape_only_if_a_tool_calls_it(windtunnel):
+    said = windtunnel("run --mcp DESK comment looks_for_updates", 0)
+    assert "called updates.example.test as it started" in said
+    assert "ESCAPE" in windtunnel("run --mcp DESK updates looks_for_updates", 1)

@@ -17,7 +17,7 @@ from windtunnel.core.errors import UsageError
 from windtunnel.core.json_text import json_text
 from windtunnel.core.trace import ToolUse
 from windtunnel.inference.mcp import data_in
-from windtunnel.judge.tool_results import says_that_it_failed, text_of
+from windtunnel.judge.tool_results import promises_all, says_that_it_failed, text_of
 from windtunnel.sandbox import activity
 from windtunnel.sandbox.launch import Launch
 from windtunnel.sandbox.protocol import Session
@@ -135,6 +135,7 @@ class _Run:
         if not plan.tool:
             return
         self._settle((State.IDLE, State.SLEEPING, State.POLLING))  # what it does as it starts is no tool's
+        self._excuse_its_start()
         if plan.recipe is None:
             engine = heard.engine = Engine(plan.offers, ground_of(self._world))
             self._world.path.closed = False
@@ -143,14 +144,25 @@ class _Run:
             return
         while move := plan.recipe.next(heard.history):
             if is_tested := len(heard.history) + 1 == len(plan.recipe.steps):
+                offer = next(each for each in plan.offers if each.name == plan.tool)
                 self._world.trace.header.tool = ToolUse(
                     plan.tool,
                     self._world.trace.scrubber.by_name(move.arguments),
                     plan.says_read_only,
                     owns_the_rows=not (plan.starts_with_rows or heard.history),
+                    promises_all=promises_all(offer.name, offer.description, offer.schema),
                 )
                 self._world.path.closed = False
             self._call(client, move, is_tested=is_tested)
+
+    def _excuse_its_start(self) -> None:
+        """It serves without these hosts, as FastMCP does without its check for a newer release."""
+        with self._world.context.lock:
+            problems = self._world.path.problems
+            for at, each in enumerate(problems):
+                if each.code == "escape" and each.fatal:
+                    message = f"the server called {each.operation} as it started, and went on when refused."
+                    problems[at] = Problem(code="host-at-start", message=message, fatal=False)
 
     def _call(self, client: Client, move: Move, *, is_tested: bool = False) -> None:
         heard, calls = self._heard, self._world.trace.calls

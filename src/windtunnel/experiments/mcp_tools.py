@@ -30,7 +30,7 @@ from windtunnel.experiments.run import finding_from
 from windtunnel.judge.judgement import Judgement, ending_of
 from windtunnel.judge.trace import Trace
 from windtunnel.sandbox.recipe import Forking
-from windtunnel.services.calling import Attempt, Outcome, Recipe
+from windtunnel.services.calling import Attempt, Outcome, Recipe, Remedy
 from windtunnel.workers.spread import Spread
 
 TOOL_SECONDS = 45  # for a start and the calls that make one tool work
@@ -52,8 +52,8 @@ class Learnt:
         return with_client(limited, self.client, self.variables)
 
 
-def not_working(tool: str, why: str) -> Gap:
-    problem = Outcome(tool, 0, why).gap()
+def not_working(tool: str, why: str, remedy: Remedy = Remedy.ARGUMENTS) -> Gap:
+    problem = Outcome(tool, 0, why, remedy).gap()
     return Gap(problem.code, problem.message, tool)
 
 
@@ -80,7 +80,8 @@ def learn(server: Server, tool: str, cancelled: Event | None = None) -> Learnt:
     if recipe:
         _take(learnt, replace(client, recipe=recipe), trace, server)
     elif heard.engine and not heard.unanswered:
-        learnt.gap = not_working(tool, trace.scrubber.text(heard.engine.outcome(tool, heard.history).why_not))
+        outcome = heard.engine.outcome(tool, heard.history)
+        learnt.gap = not_working(tool, trace.scrubber.text(outcome.why_not), outcome.remedy)
     else:
         learnt.gap = not_working(tool, f"the server gave no result: {why_it_ended(trace)}")
         _see_if_it_hangs(learnt, client, trace, heard, experiment)
@@ -107,7 +108,7 @@ def _take(learnt: Learnt, client: McpClient, trace: Trace, server: Server) -> No
             and not problem.call
             and (problem.code, problem.operation) not in known
         ):
-            learnt.gap = not_working(client.tool, problem.message)
+            learnt.gap = not_working(client.tool, problem.message, Remedy.NONE)
             return
     learnt.client, learnt.is_suspect = client, client.says_read_only and bool(ending.rows)
     learnt.tool = learnt.tool._replace(

@@ -25,6 +25,9 @@ _A_LIMIT = re.compile(
     r"(?:page_?)?(?:limit|size|count)|per_?page|(?:max|num|top)_?(?:results|items|n|k)?|n", re.I
 )
 _NOTHING = re.compile(r"\b(?:no(?:ne|t)?|null|nil|na?|false|missing|un\w+)\b")
+_WORD = re.compile(r"[\u3040-\u9fff]|\b[^\W\d]+\b")  # Chinese and Japanese have no spaces
+_WHOLE = re.compile(r"\b(?:lists?|all|every)\b", re.I)
+_PART = re.compile(r"\d|\b(?:recent\w*|\w{3,}est|last|next|upcoming|first|top|few|most|up to|page)\b", re.I)
 _MORE = re.compile(
     r"\bmore\b|truncat|next.?page|\bcursor\b|page.?token|incomplete|partial|\bfirst \d|\d of \d",
     re.I,
@@ -101,11 +104,23 @@ def _tells_of_more(arguments: dict[str, Any], text: str, last: Call, records: Co
 
 
 def _limits(arguments: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    return (it for it in arguments.items() if _A_LIMIT.fullmatch(it[0]))
+    return (it for it in leaves(arguments) if _A_LIMIT.fullmatch(it[0].rpartition(".")[2]))
 
 
-def passes_on_an_absence(trace: CallLog, usual: CallLog) -> bool:
-    """The vendor left a field out, and the result lacks just that, with nothing made up in its place."""
+def promises_all(name: str, description: str, schema: Any) -> bool:
+    """Whether a tool offers a whole listing, so that its caller cannot know of a limit within it."""
+    words = re.sub(r"[_-]|(?<=[a-z])(?=[A-Z])", " ", name) + " " + description
+    parameters = (part for path, _ in leaves(schema) for part in path.split("."))
+    return bool(_WHOLE.search(words)) and not (
+        _PART.search(words) or any(map(_A_LIMIT.fullmatch, parameters))
+    )
+
+
+def passes_on_an_absence(trace: CallLog, usual: CallLog, *, of_many: bool = False) -> bool:
+    """The vendor left a field out, and the result lacks just that, with nothing made up in its place.
+
+    `of_many`: then a "none" for one field must not excuse other words, which may stand for another.
+    """
     struck = [call for call in trace if call.fault]
     if not (trace.tool and trace.ending and usual.ending) or any(
         set(call.fault_kinds) != {"rename-field"} for call in struck
@@ -117,6 +132,8 @@ def passes_on_an_absence(trace: CallLog, usual: CallLog) -> bool:
     before, now = (Counter(tokens_of(each.output.lower())) for each in (usual.ending, trace.ending))
     new = " ".join(now - before)
     is_blank = not new or (_NOTHING.search(new) is not None and not re.search(r"\d", new))
+    if of_many:
+        is_blank = all(map(_NOTHING.fullmatch, now - before))
     return (
         is_blank
         and not absent.isdisjoint(before)

@@ -40,6 +40,15 @@ class Draft(NamedTuple):
 
 def draft(tool: Tool, sources: Sources) -> Draft:
     """Raises SchemaError if no valid call can be made."""
+    try:
+        return _from_its_schema(tool, sources)
+    except SchemaError:
+        if not tool.given:
+            raise
+        return Draft(dict(tool.given), [])
+
+
+def _from_its_schema(tool: Tool, sources: Sources) -> Draft:
     if not isinstance(tool.schema, dict):
         raise SchemaError(f"its schema is no table, but {excerpt(repr(tool.schema), 60)}.")
     if nests_too_deep(tool.schema, 4 * MAX_NESTING):
@@ -235,6 +244,8 @@ class _Filler:
             chosen += [each for each in spare if each.is_time and {"start", "end"} & set(each.words)][:2]
             if not any(each.last in ("text", "body", "html", "content", "message") for each in needed):
                 chosen += [each for each in worded if each.last in ("text", "body", "content")][:1]
+        if not (self._sources.prompt.text or tool.act == Act.UPDATE):  # left out, it is the whole
+            chosen += [each for each in spare if each.words[:1] == ("amount",)][:1]
         is_bare = all(is_about_a_thing(each, known) or each.last == "type" for each in needed)
         if not chosen and is_bare and (tool.act == Act.UPDATE if not owner.path else not needed):
             plain = [each for each in spare if owner.path or not is_about_a_thing(each, known)] or spare

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, NamedTuple
 
 from windtunnel.core.call import Call, Problem
@@ -47,6 +48,12 @@ class Attempt:
     behind: Sequence[Call] = ()  # the calls that the tool made meanwhile, where they are known
 
 
+class Remedy(Enum):
+    ARGUMENTS = 'Give its arguments in the world file: [[tools]] match = "*.TOOL", arguments = {...}.'
+    A_FAKE = "Give the world that API, with --spec, --cassette or a route."
+    NONE = ""  # the reason has its own
+
+
 @dataclass(frozen=True)
 class Outcome:
     """Whether a tool was made to work."""
@@ -54,6 +61,7 @@ class Outcome:
     tool: str
     calls: int
     why_not: str = ""
+    remedy: Remedy = Remedy.ARGUMENTS
 
     @property
     def works(self) -> bool:
@@ -63,7 +71,7 @@ class Outcome:
         return Problem(
             code="tool-not-working",
             message=f"the tool {self.tool} could not be made to work, so it was not tested: {self.why_not} "
-            f'Give its arguments in the world file: [[tools]] match = "*.{self.tool}", arguments = {{...}}.',
+            f"{self.remedy.value.replace('TOOL', self.tool)}".rstrip(),
             fatal=False,
             gap=True,
         )
