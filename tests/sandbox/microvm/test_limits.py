@@ -1,5 +1,6 @@
 import os
 import time
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -62,3 +63,18 @@ def test_a_deleted_file_counts_while_it_is_open(watch, tmp_path):
         os.unlink(file.name)
         file.write(MEGABYTE * 4)
         assert watch.is_exhausted()
+
+
+def test_a_small_file_counts_for_a_block(tmp_path):
+    watch = DiskWatch(os.getpid(), [str(tmp_path)], 100 << 10)
+    for number in range(30):
+        (tmp_path / str(number)).write_bytes(b".")
+    assert watch.is_exhausted()
+
+
+def test_what_cannot_be_written_is_not_searched(watch, tmp_path, monkeypatch):
+    """The guest writes on meanwhile, and software below its home would take seconds."""
+    (software := tmp_path / "software").mkdir()
+    (software / "a").write_bytes(MEGABYTE * 4)
+    monkeypatch.setattr(os, "statvfs", lambda path: Mock(f_flag=os.ST_RDONLY * (path == str(software))))
+    assert not watch.is_exhausted()

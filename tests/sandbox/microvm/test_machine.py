@@ -75,6 +75,15 @@ def test_an_agent_that_fills_the_disk_ends_its_own_run(found, bwrap):
 
 
 @slow
+@pytest.mark.parametrize("folder", [".", "/tmp"])
+def test_a_flood_of_empty_files_fills_the_disk(found, bwrap, listener, folder):
+    flood = f"i=0; while [ $i -lt 20000 ]; do : > {folder}/$((i += 1)); done; echo escaped"
+    launch = Launch(("sh", "-c", flood), sandbox=choose("microvm", disk=400 << 10).sandbox)
+    done = run_command(launch, listener, lambda: None)
+    assert (done.output, "ran out of disk" in done.errors) == ("", True)
+
+
+@slow
 def test_an_agent_that_fills_the_memory_ends_its_own_run(found, bwrap):
     done = windtunnel(
         "run --memory 128M -- sh -c", "echo began; dd if=/dev/zero of=/dev/null bs=300M count=1"
@@ -192,13 +201,25 @@ def test_jobs_that_want_one_snapshot_make_it_once(cache):
     assert (list(states), len(made)) == (["whole"] * 4, 1)
 
 
-def test_only_old_snapshots_make_room(cache):
+def test_only_old_snapshots_make_room(cache, monkeypatch):
     folders = [snapshots.cached(bytes([number]), lambda _: None) for number in range(6)]
     assert all(each.exists() for each in folders)
+    monkeypatch.setattr(time, "clock_gettime", lambda _: 1e9)
     for number, folder in enumerate(folders):
-        os.utime(folder, (number, number))
+        os.utime(folder, (0, time.time() - 1000 + number))
     snapshots.cached(b"new", lambda _: None)
     assert [each.exists() for each in folders] == [False] * 3 + [True] * 3
+
+
+@pytest.mark.parametrize(("uptime", "left"), [(1e9, 2), (1000, 1)])
+def test_any_use_removes_what_is_a_day_old_or_from_before_a_reboot(cache, monkeypatch, uptime, left):
+    folders = [snapshots.cached(bytes([number]), lambda _: None) for number in range(3)]
+    (draft := cache / ".draft-1").mkdir()
+    for folder, age in zip([*folders, draft], (90_000, 2000, 90_000, 90_000), strict=True):
+        os.utime(folder, (0, time.time() - age))
+    monkeypatch.setattr(time, "clock_gettime", lambda _: uptime)
+    snapshots.cached(b"\0", lambda _: pytest.fail("it is there"))
+    assert {each for each in cache.iterdir() if each.is_dir()} == set(folders[:left])
 
 
 def test_a_cache_that_cannot_be_written_is_named(cache):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from windtunnel.sandbox.microvm.first import SHARES
+from windtunnel.sandbox.microvm.limits import BLOCK
 
 # How a place is had. CACHED is quicker than LIVE, but misses the host's changes, and cannot write a new file
 # that is made read-only, as git's are. Neither can truncate a deleted file, and often neither can make a
@@ -47,7 +48,7 @@ class Files:
             os.makedirs(f"/{name}", exist_ok=True)
         mount(CACHED, f"/{CACHED}", "9p", MS_NOSUID | MS_NODEV | MS_SYNCHRONOUS, f"{_9P},cache=loose")
         mount(LIVE, f"/{LIVE}", "9p", MS_NOSUID | MS_NODEV, f"{_9P},cache=mmap")
-        mount(MEMORY, f"/{MEMORY}", "tmpfs", options="size=1T,nr_inodes=0")  # the limits are kept elsewhere
+        mount(MEMORY, f"/{MEMORY}", "tmpfs", options="size=1T,nr_inodes=1G")  # the limits are kept elsewhere
         _make_devices(f"/{DEVICES}/dev")
         for path, how in places:
             source, place = f"/{how}{path}", ROOT + path
@@ -62,6 +63,7 @@ class Files:
         mount("proc", f"{ROOT}/proc", "proc")
         with suppress(OSError):  # or programs would count the host's processors
             mount("/sys/devices/system/cpu", f"{ROOT}/sys/devices/system/cpu", flags=MS_BIND)
+        self._free_inodes = os.statvfs(f"/{MEMORY}").f_ffree
 
     def _make(self, place: str, *, is_a_folder: bool) -> None:
         if not os.path.exists(above := os.path.dirname(place)):
@@ -76,7 +78,8 @@ class Files:
 
     def bytes_in_memory(self) -> int:
         status = os.statvfs(f"/{MEMORY}")
-        return (status.f_blocks - status.f_bfree) * status.f_frsize
+        made = self._free_inodes - status.f_ffree
+        return max((status.f_blocks - status.f_bfree) * status.f_frsize, made * BLOCK)
 
     def keep(self) -> None:
         """Once no other process runs."""

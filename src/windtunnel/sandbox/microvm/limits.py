@@ -2,6 +2,7 @@
 
 import math
 import os
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 LEAST_MEMORY = 128 << 20
 MOST_MEMORY = 1 << 40
+BLOCK = 4096  # the least that a file or a folder counts for: even an empty one takes an inode
 _UNITS = {"T": 40, "G": 30, "M": 20, "K": 10}
 
 
@@ -52,27 +54,37 @@ class DiskWatch:
     def is_exhausted(self) -> bool:
         if (written := self._written()) <= self._due:
             return False
-        files = {(each.st_dev, each.st_ino): each for each in self._files()}.values()
-        used = sum(each.st_blocks * 512 for each in files if each.st_ctime_ns >= self._start)
-        if used <= self._limit:
-            self._due = written + self._limit - used
-        return used > self._limit
+        used, seen = 0, set()
+        for each in self._files():
+            if each.st_ctime_ns >= self._start and (each.st_dev, each.st_ino) not in seen:
+                seen.add((each.st_dev, each.st_ino))
+                if (used := used + max(each.st_blocks * 512, BLOCK)) > self._limit:
+                    return True
+        self._due = written + self._limit - used
+        return False
 
     def _written(self) -> int:
+        """At most. Any write may begin a block, and a new file takes some, as QEMU wakes its threads."""
         with suppress(FileNotFoundError, ProcessLookupError), open(f"/proc/{self._qemu}/io", "rb") as file:
-            return next(int(line.split()[1]) for line in file if line.startswith(b"wchar:"))
+            counts = dict(line.split() for line in file)
+            return int(counts[b"wchar:"]) + BLOCK * int(counts[b"syscw:"])
         return 0
 
     def _files(self) -> Iterator[os.stat_result]:
-        for folder in self._folders:
-            below = (
-                f"{place}/{name}" for place, inner, names in os.walk(folder) for name in (*inner, *names)
-            )
-            for path in (folder, *below):
-                with suppress(OSError):
-                    yield os.lstat(path)
+        """The guest writes on while we look, so those that it has open come first, deleted or not."""
         with suppress(OSError):
             for name in os.listdir(held := f"/proc/{self._qemu}/fd"):
                 with suppress(OSError):
-                    if not (status := os.stat(f"{held}/{name}")).st_nlink:  # deleted, but still open
+                    status = os.stat(link := f"{held}/{name}")
+                    is_written = os.lstat(link).st_mode & stat.S_IWUSR
+                    if stat.S_ISREG(status.st_mode) and (is_written or not status.st_nlink):
                         yield status
+        waiting = list(self._folders)
+        while waiting:
+            with suppress(OSError):
+                status = os.lstat(path := waiting.pop())
+                if not stat.S_ISDIR(status.st_mode):
+                    yield status
+                elif not os.statvfs(path).f_flag & os.ST_RDONLY:  # as is software, which may be vast
+                    yield status
+                    waiting += (f"{path}/{name}" for name in os.listdir(path))

@@ -109,10 +109,10 @@ class Relay:
             self._rest.after_a_turn()
             if (now := time.monotonic()) - looked < LOOK_SECONDS:
                 continue
-            looked = now
             self._look_at_the_console()
             if self._disk.is_exhausted():
                 return self._exhausted("disk")
+            looked = time.monotonic()  # a long look must leave the channel its time
             if not self._has_started and now - began > PATIENCE_SECONDS:
                 raise self._guest.failure(f"did not start the command in {PATIENCE_SECONDS:g} s")
         self._channel.write_the_rest()

@@ -9,6 +9,7 @@ import shutil
 import socket
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from io import BufferedRWPair
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from windtunnel.sandbox.processes import command_to_end
 from windtunnel.shim.children import RUN_VARIABLE
 
 MOST_KEPT = 4
+KEPT_SECONDS = 86_400
 IN_USE_SECONDS = 600  # one that a run asked for so lately is kept, however many there are
 
 
@@ -29,7 +31,7 @@ def cached(key: bytes, make: Callable[[Path], None]) -> Path:
     """A folder appears only once it is whole. Of jobs that want it at once, one makes it."""
     folder = cache_folder("microvm").absolute() / hashlib.sha256(key).hexdigest()[:24]
     try:
-        if not folder.is_dir():
+        if not folder.is_dir() or _stale_beside(folder):
             folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with open(folder.parent / ".lock", "wb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
@@ -47,17 +49,30 @@ def cached(key: bytes, make: Callable[[Path], None]) -> Path:
 
 
 def _make(folder: Path, make: Callable[[Path], None]) -> None:
+    for other in _stale_beside(folder):
+        with Janitor(gone := _draft_beside(folder)), suppress(FileNotFoundError):
+            other.rename(gone)
     if folder.is_dir():
         return
-    others = sorted(((each.stat().st_mtime, each) for each in folder.parent.glob("[!.]*")), reverse=True)
-    for used, other in others[MOST_KEPT - 1 :]:
-        if used < time.time() - IN_USE_SECONDS:
-            with Janitor(gone := _draft_beside(folder)):
-                other.rename(gone)
     with Janitor(draft := _draft_beside(folder)):
         draft.mkdir()
         make(draft)
         draft.rename(folder)
+
+
+def _stale_beside(folder: Path) -> list[Path]:
+    """Those from before a reboot, which cannot be restored, and those that are too old or too many."""
+    others = []
+    for each in folder.parent.iterdir():
+        with suppress(FileNotFoundError):
+            if each != folder and each.is_dir():  # also a draft that a power cut left
+                others.append((time.time() - each.stat().st_mtime, each))
+    oldest = min(time.clock_gettime(time.CLOCK_BOOTTIME), KEPT_SECONDS)
+    return [
+        each
+        for rank, (age, each) in enumerate(sorted(others), 2)
+        if age > IN_USE_SECONDS and (age > oldest or rank > MOST_KEPT)
+    ]
 
 
 def _draft_beside(folder: Path) -> Path:
