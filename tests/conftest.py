@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import machines
+
 
 def missing(what):
     """A user may lack a program or a permission; CI may not."""
@@ -40,3 +42,8 @@ def pytest_configure():
     from hypothesis.internal.conjecture import providers
 
     providers._get_local_constants = lambda: providers._local_constants
+
+
+def pytest_unconfigure():
+    if machines.IS_OURS:
+        shutil.rmtree(machines.SNAPSHOTS, ignore_errors=True)

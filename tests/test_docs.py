@@ -18,6 +18,7 @@ import pytest
 
 from tests.conftest import missing
 from tests.support.databases import server_programs  # noqa: F401
+from tests.support.machines import machines  # noqa: F401
 from windtunnel.cli import windtunnel
 from windtunnel.sandbox.choice import choose
 
@@ -74,6 +75,7 @@ def test_examples_run(page, tmp_path, program, request):
         missing(f"bubblewrap: {why_not}")
     if "--sandbox microvm" in commands:
         program("qemu-system-x86_64")
+        request.getfixturevalue("machines")
     shutil.copytree(ROOT / "examples", tmp_path / "examples", symlinks=True)
     for number, (language, title, text) in enumerate(FENCE.findall(page.read_text())):
         if title:

@@ -1,10 +1,15 @@
-"""Tests that move HOME would each boot a microVM, if they did not name this cache in XDG_CACHE_HOME."""
+"""A session's microVMs share one snapshot, in a cache that is not the developer's and that ends with it."""
+
+import os
+import tempfile
 
 import pytest
 
-from windtunnel.core.files import cache_folder
-
-SNAPSHOTS = str(cache_folder("microvm").parents[1])
+_INHERITED = "TESTS_SNAPSHOTS"  # by xdist's workers, and by sessions that tests start
+IS_OURS = _INHERITED not in os.environ
+SNAPSHOTS = os.environ.setdefault(
+    _INHERITED, os.path.join(tempfile.gettempdir(), f"snapshots-{os.urandom(8).hex()}")
+)
 
 
 @pytest.fixture
