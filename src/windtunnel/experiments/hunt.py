@@ -47,6 +47,7 @@ from windtunnel.judge.codes import Verdict
 from windtunnel.judge.criteria import Claim
 from windtunnel.judge.judgement import Judgement, ending_of
 from windtunnel.judge.model_use import Use, model_use
+from windtunnel.judge.slowness import SPOILED
 from windtunnel.judge.trace import Trace
 from windtunnel.workers.spread import Spread
 
@@ -261,6 +262,10 @@ class _Hunt:
         if self._pool.latest_was_forked:
             self._forked.add(faults)
         judgement = judge_patiently(trace, self._baseline, self._experiment.criteria, self._ask)
+        if judgement.code == SPOILED:  # the machine may have been busy for a moment
+            trace = self._pool.run(faults, fresh=True)
+            self._forked.discard(faults)
+            judgement = judge_patiently(trace, self._baseline, self._experiment.criteria, self._ask)
         goes_on = self._scope.last is None
         may_deepen = goes_on and len(faults) < self._search.depth
         if may_deepen and judgement.verdict in (Verdict.RECOVERED, Verdict.GAVE_UP):

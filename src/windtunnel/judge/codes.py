@@ -149,6 +149,10 @@ CODES = {
     "other-command": Code(Verdict.UNVERIFIED, "add a --check that tells whether that command did the job."),
     "guessed-tier": Code(Verdict.UNVERIFIED),
     "out-of-time": Code(Verdict.INCONCLUSIVE, "bound the retries, or raise --timeout if it was at work."),
+    "spoiled": Code(
+        Verdict.INCONCLUSIVE,
+        "if its own timeouts expired, lengthen them, or run it quicker: fewer --jobs, no emulation.",
+    ),
     "kept-state": Code(Verdict.INCONCLUSIVE),
     "not-reproduced": Code(
         Verdict.INCONCLUSIVE, "make its runs alike: seed its chance, or script or cache its model."

@@ -20,6 +20,7 @@ from windtunnel.judge.difference import Difference
 from windtunnel.judge.judgement import Judgement, ending_of
 from windtunnel.judge.lives import REPEATS, without_the_unavoidable
 from windtunnel.judge.pending import takes_it_for_done
+from windtunnel.judge.slowness import spoiled
 
 
 def judge(
@@ -79,7 +80,7 @@ def _judged(trace: CallLog, baselines: Sequence[CallLog], criteria: Criteria, ma
     run = Difference(trace, baseline, claim, is_open=is_open, made_up=made_up)
     worst = _beside_the_baseline(run, failures, criteria)
     if not worst.verdict.is_finding() and worst.verdict != Verdict.INCONCLUSIVE:
-        worst = run.guess() or worst
+        worst = run.guess() or (spoiled(trace, baseline, claim) if run.faults else None) or worst
     findings = (worst,) if worst.verdict.is_finding(strict=criteria.strict) else ()
     return replace(worst, findings=findings, failures=(*run.as_in_the_baseline, *failures))
 
