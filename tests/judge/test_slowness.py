@@ -38,6 +38,7 @@ def test_a_race_whose_deliveries_never_met_is_inconclusive(ann, tmp_path):
     result = replay(slow_in_runs(tmp_path, lambda number: number == 2), "race", deliver=ASK, world=ann)
     assert (result.exit_status, result.judgement.code) == (3, "spoiled")
     assert "never met" in result.judgement.summary
+    assert "lengthen them" in str(result)
 
 
 def test_a_hunt_runs_a_spoiled_race_again(ann, tmp_path):

@@ -13,9 +13,10 @@ from windtunnel.experiments.results import Finding, Note, RunResult
 from windtunnel.faults.spec import Fault
 from windtunnel.judge.advice import advice_for
 from windtunnel.judge.blame import reads_gone_without
-from windtunnel.judge.codes import Verdict
+from windtunnel.judge.codes import CODES, Verdict
 from windtunnel.judge.criteria import Criteria
 from windtunnel.judge.judgement import Judgement, ending_of
+from windtunnel.judge.slowness import SPOILED
 from windtunnel.judge.trace import Trace
 from windtunnel.judge.verdict import judge
 from windtunnel.workers.spread import Spread
@@ -102,6 +103,8 @@ def result_of(
 ) -> RunResult:
     judgement, ending = judge_patiently(trace, baselines, experiment.criteria, rerun), ending_of(trace)
     notes = warnings_about(trace)
+    if judgement.code == SPOILED:
+        notes.append(Note(SPOILED, CODES[SPOILED].advice))
     # Say why it failed where nothing else in the report does.
     for each in judgement.failures:
         if each.code in ("out-of-time", ending.stopped) and each.verdict == Verdict.INCONCLUSIVE:
