@@ -49,6 +49,7 @@ from windtunnel.judge.codes import Verdict
 from windtunnel.judge.criteria import Claim
 from windtunnel.judge.judgement import Judgement, ending_of
 from windtunnel.judge.model_use import Use, model_use
+from windtunnel.judge.slowness import SPOILED
 from windtunnel.judge.trace import Trace
 from windtunnel.workers.spread import Spread
 
@@ -265,6 +266,10 @@ class _Hunt:
         if better := read_rightly(faults, trace, self._baseline[0], self._ask):
             return self._attempt(better, again=again)
         judgement = judge_patiently(trace, self._baseline, self._experiment.criteria, self._ask)
+        if judgement.code == SPOILED:  # the machine may have been busy for a moment
+            trace = self._pool.run(faults, fresh=True)
+            self._forked.discard(faults)
+            judgement = judge_patiently(trace, self._baseline, self._experiment.criteria, self._ask)
         goes_on = self._scope.last is None
         may_deepen = goes_on and sum(str(it) not in (DOUBT, TRUST) for it in faults) < self._search.depth
         if may_deepen and judgement.verdict in (Verdict.RECOVERED, Verdict.GAVE_UP):
