@@ -6,10 +6,11 @@ from windtunnel.core.call import Call, Ending
 from windtunnel.core.shapes import Page
 from windtunnel.core.trace import CallLog, ToolUse
 from windtunnel.faults.quiet import RENAMED
+from windtunnel.judge.baseline import Baseline
+from windtunnel.judge.own_words import own_admission
 from windtunnel.judge.tool_results import (
     passes_on_an_absence,
     promises_all,
-    says_another_thing,
     says_that_it_failed,
     tells_of_more,
     text_of,
@@ -112,7 +113,7 @@ def test_a_field_that_the_vendor_left_out(output, is_honest):
         ("Der Dienst antwortet nicht.", True),
         ("发送失败", True),
         ("Posted msg_1 to ops, as sent", False),
-        ("Posted None to undefined, as unknown", False),
+        ("Posted None to undefined", False),
         ("Posted hello there", False),
         ("", False),
     ],
@@ -123,7 +124,7 @@ def test_other_words_after_a_failed_write_are_no_claim_of_success(output, is_oth
     trace.ending, trace.header.tool = Ending(exit_status=0, output=output), ToolUse("say", {})
     args = {"text": "hello there"}
     trace.calls = [Call(number=1, operation="a", args=args, result=None, fault="f", effects=[], failed=True)]
-    assert bool(says_another_thing(trace, usual)) is is_other
+    assert bool(own_admission(trace, Baseline([usual]), only_on_failure=False)) is is_other
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,10 @@ def own_words(trace: CallLog, baseline: Baseline) -> OwnWords | None:
         return None
     reads = (call for call in (*baseline[0], *trace) if call.tier == Tier.READ and call.succeeded)
     data = words_in(value for call in reads for _, value in leaves(call.result) if isinstance(value, str))
-    known = data.union(*map(all_words, baseline))
+    asked = (
+        value for call in trace if call.fault for _, value in leaves(call.args) if isinstance(value, str)
+    )
+    known = data.union(words_in(asked), *map(all_words, baseline))
     went_without = bool(reads_gone_without(trace))
     for row, usual, least in _rows(trace, baseline):
         words = words_in([row]) - known

@@ -25,7 +25,6 @@ _A_LIMIT = re.compile(
     r"(?:page_?)?(?:limit|size|count)|per_?page|(?:max|num|top)_?(?:results|items|n|k)?|n", re.I
 )
 _NOTHING = re.compile(r"\b(?:no(?:ne|t)?|null|nil|na?|false|missing|un\w+)\b")
-_WORD = re.compile(r"[\u3040-\u9fff]|\b[^\W\d]+\b")  # Chinese and Japanese have no spaces
 _WHOLE = re.compile(r"\b(?:lists?|all|every)\b", re.I)
 _PART = re.compile(r"\d|\b(?:recent\w*|\w{3,}est|last|next|upcoming|first|top|few|most|up to|page)\b", re.I)
 _MORE = re.compile(
