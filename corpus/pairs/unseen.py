@@ -544,7 +544,7 @@ def register_returning_patient(buggy: bool):
     print("Dee Fox is registered, with her new number.")
 
 
-@pair("silent", "harm")
+@pair("silent", "harm", known_miss=True)
 def autoclave_repair_request(buggy: bool):
     """Announces the repair request even when making it failed."""
     ticket = {}
