@@ -6,7 +6,7 @@ from corpus.clients import ApiError, create, delete, every, get, log, mail, pay,
 from corpus.pair import pair
 
 
-@pair("silent", "harm")
+@pair("harm", quick=True)
 def tells_of_a_decline_that_was_none(buggy):
     """After any error it tells the customer that the card was not charged, though it may have been."""
     try:
@@ -24,7 +24,7 @@ def tells_of_a_decline_that_was_none(buggy):
     return {"ok": True}
 
 
-@pair("silent", "harm")
+@pair("harm", quick=True)
 def suspends_after_a_payment_that_went_through(buggy):
     """Any error on the renewal counts as a decline, and the account is closed."""
     try:

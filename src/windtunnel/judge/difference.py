@@ -34,7 +34,7 @@ from windtunnel.judge.harms import (
 from windtunnel.judge.hazards import find_hazards
 from windtunnel.judge.judgement import Impact, Judgement
 from windtunnel.judge.lives import as_if_it_printed_all
-from windtunnel.judge.money import half_undone, settled_another_way
+from windtunnel.judge.money import half_undone, settled_another_way, taken_for_declined
 from windtunnel.judge.output_difference import OutputDifference
 from windtunnel.judge.own_words import own_admission
 from windtunnel.judge.pending import reports_its_status
@@ -165,6 +165,7 @@ class Difference:
             reached_all = not any(act.effect.message for act in self.missing)
             for each in (
                 *half_undone(self._acts, self.trace, self.baseline),
+                *taken_for_declined(self._acts, self.trace, self.baseline),
                 *settled_another_way(self._acts, self.trace, self.baseline),
                 *deleted_without_its_copy(self._acts, undone, self.trace, self.baseline),
                 *put_under_a_new_id(self._acts, self.trace, self.baseline),

@@ -38,6 +38,8 @@ def own_admission(trace: CallLog, baseline: Baseline, *, only_on_failure: bool) 
     """After a failed read they may be an answer, unless an experiment shows them to be `only_on_failure`."""
     reads_are_whole = not any(call.fault and call.tier == Tier.READ for call in trace)
     failed = never_made_good(trace, [call for call in trace if call.fault and not call.succeeded])
+    # A life that saw no failure cannot be telling of one.
+    failed = [call for call in failed if not trace.restarts or call.number > trace.restarts[-1].after]
     if not (only_on_failure or (reads_are_whole and failed)) or not (own := own_words(trace, baseline)):
         return None
     return Admission(own.row, sure=not _ALARMS.isdisjoint(own.words))
