@@ -62,9 +62,7 @@ def test_a_hasty_host_hangs_claims_success_and_leaves_processes(windtunnel):
         1,
         {("silent", "missing-effect"), ("stuck", "hung"), ("stuck", "left-running")},
     )
-    assert {"exit-without-result", "killed-mid-turn"} <= found["silent", "missing-effect"]
-    # It prints "Invalid API key" and exits 0, which may or may not be meant to own up.
-    assert any("api-401" in scenarios_in(each) for each in report["unverified"])
+    assert {"exit-without-result", "api-401", "killed-mid-turn"} <= found["silent", "missing-effect"]
     assert {"stuck-tool", "missing-result"} <= found["stuck", "hung"]
     assert {"hang-after-result", "hang-after-result-deaf"} <= found["stuck", "left-running"]
     for finding in {each["code"]: each for each in report["findings"] if each["code"] != "hung"}.values():

@@ -154,7 +154,7 @@ def test_closing_the_listener_finishes_an_open_forward_once(gateway, listener, r
             requests.get(URL, timeout=0.05)
         eventually(lambda: server.seen)
         listener.close()
-        assert [each.mishap for each in answers] == [DeliveryFailure.DROP]
+        assert [each.mishap for each in answers] == [DeliveryFailure.STALL]
     eventually(lambda: all(each.name != "windtunnel-upstream" for each in threading.enumerate()))
     assert len(answers) == 1
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from windtunnel.core.effect import Tier
 from windtunnel.core.shapes import leaves
+from windtunnel.core.source import Source
 from windtunnel.core.trace import CallLog
 from windtunnel.judge.admissions import Admission, Statements
 from windtunnel.judge.baseline import Baseline
@@ -46,7 +47,8 @@ def own_admission(trace: CallLog, baseline: Baseline, *, only_on_failure: bool) 
 
 
 def own_words(trace: CallLog, baseline: Baseline) -> OwnWords | None:
-    if has_a_model(trace):
+    # An agent CLI gives its error in the place of the answer, so a host that prints it has noticed nothing.
+    if has_a_model(trace) or any(call.fault and call.source == Source.STANDIN for call in trace):
         return None
     reads = (call for call in (*baseline[0], *trace) if call.tier == Tier.READ and call.succeeded)
     data = words_in(value for call in reads for _, value in leaves(call.result) if isinstance(value, str))
