@@ -63,6 +63,6 @@ def _unguarded(place: str, port: int, linux: str) -> UsageError:
     return UsageError(
         f"the agent's programs could write to your own PostgreSQL, at {place}. With no sandbox, only "
         f"Landlock in Linux {linux} or later can prevent that. Run the agent as a command in a sandbox "
-        "(install bubblewrap, or add --sandbox docker), or stop that server. If the agent does not use it, "
+        "(install bubblewrap, or name an --image), or stop that server. If the agent does not use it, "
         f"or may change it on every run, add --local {port}, or local=[{port}] in Python."
     )
